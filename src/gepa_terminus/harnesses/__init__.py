@@ -1,0 +1,46 @@
+"""What a harness is to the rest of the library. Only the folders below know a harness's formats."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Any, Protocol
+
+from gepa_terminus.task import Candidate, TaskInfo
+from gepa_terminus.trial import Trial
+
+
+@dataclass(frozen=True)
+class Run:
+    """One trial of each of some distinct tasks, under one candidate, on one model."""
+
+    candidate: Candidate
+    model_name: str
+    task_ids: tuple[str, ...]
+    slots: int
+    folder: Path
+    """Where the results go: absolute, uniquely named and not there yet."""
+    prompt_path: Path
+    """The user's `instruction_prompt_path`, which agents of their own may read."""
+    cancelled: Event = field(default_factory=Event)
+
+
+class Harness(Protocol):
+    def tasks(self) -> Mapping[str, TaskInfo]:
+        """The dataset's tasks by id."""
+
+    def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
+        """Raise, before anything is spent, if these could not run. Called often, so quick after the first."""
+
+    def settings(self) -> Mapping[str, Any]:
+        """Everything but the candidate, task and model that bears on a result, ready for JSON."""
+
+    def run(self, run: Run) -> Iterator[Trial]:
+        """Yield each task's trial as it ends. Several threads may be in here at once.
+
+        A fault of one trial, a bad key too, is an ungraded `Trial`, and is not retried here. Once the run is
+        cancelled or the iterator closed, stop soon, yield only what had finished, and leave nothing running.
+        """
+
+    def close(self) -> None:
+        """Release what is held between runs. The harness may be used again afterwards."""

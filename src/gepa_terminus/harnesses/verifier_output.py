@@ -1,0 +1,63 @@
+"""Finds the lines that matter in what a task's tests printed."""
+
+import re
+from collections.abc import Mapping
+
+from gepa_terminus.redaction import redact
+from gepa_terminus.trial import Check
+
+_MESSAGE_LINES = 6
+_MESSAGE_CHARS = 500
+_HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
+_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\S+?::)?(.+?) - (.+)")
+_TROUBLE = re.compile(
+    r"error|not found|no such file|no module named|could not|cannot|failed|denied|killed|timed out", re.I
+)
+
+
+def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Check, ...]:
+    """Each verdict as a `Check`, the failed ones with their assertion message from pytest's output."""
+    messages = _failure_messages(output) if not all(verdicts.values()) else {}
+    return tuple(
+        Check(name=name, passed=passed, message="" if passed else _message_for(name, messages))
+        for name, passed in verdicts.items()
+    )
+
+
+def _message_for(name: str, messages: Mapping[str, str]) -> str:
+    # A heading spells Class::test as Class.test, and may give a file by another path.
+    dotted = name.replace("::", ".")
+    message = messages.get(dotted) or messages.get(dotted.rpartition("/")[2], "")
+    return redact(message)[:_MESSAGE_CHARS]
+
+
+def _failure_messages(output: str) -> dict[str, str]:
+    raised: dict[str, list[str]] = {}
+    summarized: dict[str, str] = {}
+    name, in_error = "", False
+    for line in output.splitlines():
+        if line.startswith("_") and (heading := _HEADING.fullmatch(line[:1000])):
+            name = heading[1].rpartition("/")[2] if heading[1].endswith(".py") else heading[1]
+        elif summary := _SUMMARY.match(line[:1000]):
+            summarized[summary[1].replace("::", ".")] = summary[2]
+        is_error = line == "E" or line.startswith("E  ")
+        if is_error and not in_error:
+            raised[name] = []  # Of chained exceptions, the last is the one that failed the test.
+        if is_error and line[1:].strip() and not re.match(r"E\s+\+\s+(where|and) ", line):
+            raised[name].append(line[1:].strip())
+        in_error = is_error
+    return summarized | {name: "\n".join(lines[:_MESSAGE_LINES]) for name, lines in raised.items() if lines}
+
+
+def first_failure(checks: tuple[Check, ...]) -> str:
+    """The first failed check in one line; empty if none failed."""
+    failed = next((check for check in checks if not check.passed), None)
+    if failed is None:
+        return ""
+    return f"{failed.name} - {failed.message.splitlines()[0]}" if failed.message else f"{failed.name} failed"
+
+
+def telling_line(output: str) -> str:
+    """The last line that reports trouble, or else the last line."""
+    lines = [line for line in output.splitlines() if line.strip()][-200:]
+    return next((line for line in reversed(lines) if _TROUBLE.search(line)), lines[-1] if lines else "")

@@ -1,0 +1,94 @@
+"""Token counts into dollars, by litellm's price list or by prices that the user gives."""
+
+import importlib.util
+import json
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+
+from gepa_terminus.usage import Usage
+
+
+class Price(BaseModel):
+    """Dollars per million tokens. Cache reads and writes cost as much as input unless given."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+    def of(self, usage: Usage) -> float:
+        return (
+            usage.input_tokens * self.input
+            + usage.cache_read_tokens * (self.input if self.cache_read is None else self.cache_read)
+            + usage.cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
+            + usage.output_tokens * self.output
+        ) / 1e6
+
+
+type Prices = Mapping[str, Price]
+
+_LITELLM_RATES = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+}
+
+
+@cache
+def _shipped_price_list() -> dict[str, Any]:
+    # Reading litellm's file takes milliseconds; importing litellm takes seconds.
+    spec = importlib.util.find_spec("litellm")
+    assert spec and spec.origin
+    return json.loads(Path(spec.origin).with_name("model_prices_and_context_window_backup.json").read_bytes())
+
+
+def listing_of(model_name: str) -> Mapping[str, Any]:
+    """litellm's entry for a model, empty if it has none."""
+    listings = getattr(sys.modules.get("litellm"), "model_cost", None) or _shipped_price_list()
+    if model_name in listings:
+        return listings[model_name]
+    provider, _, bare_name = model_name.partition("/")
+    listing = listings.get(bare_name, {})
+    return listing if listing.get("litellm_provider", "").startswith(provider) else {}
+
+
+def price_of(model_name: str, prices: Prices | None = None) -> Price | None:
+    if prices and model_name in prices:
+        return prices[model_name]
+    listing = listing_of(model_name)
+    rates = {ours: listing[key] * 1e6 for ours, key in _LITELLM_RATES.items() if listing.get(key) is not None}
+    return Price(**rates) if {"input", "output"} <= rates.keys() else None
+
+
+def priced(usage: Usage, model_name: str, prices: Prices | None = None) -> Usage:
+    """The same tokens with their cost, which is None for a model without a price."""
+    price = price_of(model_name, prices)
+    return usage.model_copy(update={"cost": price and price.of(usage)})
+
+
+def usage_of_reply(reply: Mapping[str, Any], model_name: str) -> Usage:
+    """The priced usage in a provider's reply, in OpenAI's format (litellm's too) or Anthropic's."""
+    counts = reply.get("usage") or {}
+    written = counts.get("cache_creation_input_tokens") or 0
+    if "prompt_tokens" in counts:
+        read = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        fresh, output = max(counts["prompt_tokens"] - read - written, 0), counts.get("completion_tokens")
+    else:
+        read = counts.get("cache_read_input_tokens") or 0
+        fresh, output = counts.get("input_tokens") or 0, counts.get("output_tokens")
+    usage = Usage(
+        input_tokens=fresh,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=output or 0,
+        cost=None,
+    )
+    return priced(usage, model_name) if fresh or read or output else usage

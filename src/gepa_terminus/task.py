@@ -1,0 +1,33 @@
+"""What is evaluated: a task on a model, under a candidate."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+PROMPT = "instruction_prompt"
+"""The candidate's component that holds the agent's prompt."""
+
+type Candidate = Mapping[str, str]
+
+
+class TerminalBenchTask(BaseModel):
+    """One task of the harness's dataset, and the litellm name of the model that attempts it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    task_id: str
+    model_name: str
+
+
+class TaskInfo(BaseModel):
+    """What a dataset says about one of its tasks."""
+
+    model_config = ConfigDict(frozen=True)
+
+    task_id: str
+    instruction: str = ""
+    category: str = ""
+    difficulty: str = ""
+    time_limit: float | None = None
+    folder: Path | None = None
