@@ -1,0 +1,35 @@
+# Every target sets up what it needs. See docs/development.md.
+BIN := .venv/bin
+
+# Only the command line sets these, so a stray MODEL in the environment never spends money.
+MODEL :=
+HARNESS :=
+
+# The exit status with which scripts/with-engine says that it could provide no engine.
+NO_ENGINE := 69
+
+.PHONY: test test-quick lint demo setup lock
+
+test: lint
+	@trap : INT; scripts/with-engine $(BIN)/pytest; status=$$?; \
+	if [ $$status != $(NO_ENGINE) ] || [ "$$REQUIRE_ENGINE" = 1 ]; then exit $$status; fi; \
+	echo "Running only the tests that need no engine." >&2; \
+	$(BIN)/pytest -m "not engine"
+
+test-quick: setup
+	$(BIN)/pytest -m "not engine"
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+demo: setup
+	@exec scripts/with-engine $(BIN)/python -m gepa_terminus.demo \
+		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS")
+
+setup:
+	@scripts/setup
+
+lock:
+	@scripts/setup --lock
