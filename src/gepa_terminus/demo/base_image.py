@@ -1,11 +1,11 @@
 """The image that the starter tasks build on. It holds all they need, so they run with no network."""
 
 import logging
-import shutil
 import subprocess
 from pathlib import Path
 
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses.engine import require_engine
 
 BASE_IMAGE = "gepa-terminus-base:1"
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
@@ -15,18 +15,8 @@ logger = logging.getLogger(__name__)
 
 def ensure_base_image() -> None:
     """Build `BASE_IMAGE` unless the engine has it already. Only the build needs a network."""
-    if shutil.which("docker") is None:
-        raise HarnessError(
-            "The `docker` command was not found. "
-            "Install Docker Desktop or Docker Engine, with Compose 2.20 or newer."
-        )
-    listing = _docker("images", "--quiet", BASE_IMAGE)
-    if listing.returncode != 0:
-        raise HarnessError(
-            f"No Docker engine answers: {listing.stderr.strip()}\n"
-            "Start Docker, or point DOCKER_HOST at a running engine."
-        )
-    if listing.stdout.strip():
+    require_engine()
+    if _docker("images", "--quiet", BASE_IMAGE).stdout.strip():
         return
 
     logger.info("Building the base image %s. This happens once.", BASE_IMAGE)
