@@ -6,3 +6,17 @@ class HarnessError(RuntimeError):
 
     The message names the cause and the cure.
     """
+
+
+class StudyError(HarnessError):
+    """A study cannot be used: it is locked, damaged, or was begun with other tasks or settings."""
+
+
+class ReflectionError(RuntimeError):
+    """Reflection keeps giving no usable candidate, so further trials would buy nothing."""
+
+
+def require_at_least(least: int, **numbers: int) -> None:
+    for name, number in numbers.items():
+        if not isinstance(number, int) or number < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {number!r}.")

@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(^|[_-])(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)($|[_-])", re.I)
+_KEY_OPTION = re.compile(r"(api[_-]?key|access_key|token|secret|password|authorization)$", re.I)
 _SHORTEST_SECRET = 8
 _KEY_SHAPES = re.compile(
     r"\b(?:sk-[\w-]{16,}|[sr]k_live_\w{16,}|gsk_\w{20,}|xai-\w{20,}|hf_[A-Za-z]{30,}|gh[pousr]_\w{30,}"
@@ -21,13 +24,9 @@ _ASSIGNED = re.compile(
 )
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
-
-
 def known_secrets() -> list[str]:
     """The values of this process's secret-named variables, longest first."""
-    values = {os.environ.get(name, "") for name in os.environ if is_secret_name(name)}
+    values = {os.environ.get(name, "") for name in os.environ if _SECRET_NAME.search(name)}
     secrets = (v for v in values if len(v) >= _SHORTEST_SECRET and not v.isdigit() and not v.startswith("/"))
     return sorted(secrets, key=len, reverse=True)
 
@@ -44,6 +43,18 @@ def redact_known(text: str) -> str:
 def redact(text: str) -> str:
     """Remove this process's own secrets and anything that has the shape of one."""
     return _ASSIGNED.sub(rf"\1{REDACTED}", _KEY_SHAPES.sub(REDACTED, redact_known(text)))
+
+
+def require_no_secrets(options: Mapping[str, Any]) -> None:
+    """Harnesses copy an agent's options into their run folders and onto command lines."""
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            require_no_secrets(value)
+        elif isinstance(value, str) and (redact(value) != value or _KEY_OPTION.search(name)):
+            raise ValueError(
+                f"The option {name!r} holds a secret, which the harness would write to disk. "
+                "Put it in an environment variable instead, such as OPENAI_API_KEY."
+            )
 
 
 def scrub_folder(folder: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gepa_terminus.causes import RULES, Cause, Outcome, Rule
+from gepa_terminus.errors import HarnessError
 from gepa_terminus.redaction import redact
 from gepa_terminus.usage import Usage
 
@@ -50,7 +51,7 @@ class Trial(BaseModel):
     'The tests passed.'
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     task_id: str
     cause: Cause
@@ -111,6 +112,14 @@ class Trial(BaseModel):
     @property
     def messages(self) -> list[Message]:
         return self.transcript.messages
+
+    def raise_if_fatal(self) -> None:
+        """Raise if this trial met a fault that would hit every other."""
+        if self.rule.cure:
+            model = f" (model {self.model_name})" if self.model_name else ""
+            raise HarnessError(
+                f"{self.rule.words}{model}. {self.rule.cure} The provider said: {self.evidence}"
+            )
 
     def replace(self, **changes: Any) -> "Trial":
         """A copy with some of the constructor's arguments changed."""

@@ -1,6 +1,6 @@
 """What a harness is to the rest of the library. Only the folders below know a harness's formats."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -35,11 +35,12 @@ class Harness(Protocol):
     def settings(self) -> Mapping[str, Any]:
         """Everything but the candidate, task and model that bears on a result, ready for JSON."""
 
-    def run(self, run: Run) -> Iterator[Trial]:
+    def run(self, run: Run) -> Generator[Trial, None, Any]:
         """Yield each task's trial as it ends. Several threads may be in here at once.
 
         A fault of one trial, a bad key too, is an ungraded `Trial`, and is not retried here. Once the run is
-        cancelled or the iterator closed, stop soon, yield only what had finished, and leave nothing running.
+        cancelled or the generator closed, stop soon and leave nothing running. A trial cut short is `UNFINISHED`,
+        with what it had cost, and may be left out if that is nothing.
         """
 
     def close(self) -> None:

@@ -1,0 +1,83 @@
+"""The other side of `launcher.py`: imports once, then forks a supervisor for each command."""
+
+import gc
+import importlib
+import multiprocessing
+import os
+import pkgutil
+import signal
+import socket
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+from gepa_terminus.harnesses.launcher import Call, Command
+
+# macOS's system libraries do not survive a fork, so there each command pays for its own imports.
+_PROCESSES = (
+    multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
+)
+
+
+def serve(preload: str) -> None:
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    importlib.import_module(preload)
+    gc.freeze()  # Collections would touch, and so copy, every page that the children share.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+        with Connection(descriptors[0]) as connection:
+            if os.fork() == 0:
+                try:
+                    requests.close()
+                    _supervise(connection)
+                finally:
+                    os._exit(0)
+    os._exit(0)  # Unloading the libraries one by one would take a second.
+
+
+def _supervise(connection: Connection) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    command = Command.model_validate_json(connection.recv_bytes())
+    _adopt_surroundings(command)
+    process = _PROCESSES.Process(target=_run, args=(command.call,))
+    process.start()
+    assert process.pid
+    wait([connection, process.sentinel])
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()  # It may not have made its group yet.
+    process.join()
+    try:
+        if command.clean_up:
+            _call(command.clean_up)
+    finally:
+        connection.send_bytes(str(process.exitcode).encode())
+
+
+def _adopt_surroundings(command: Command) -> None:
+    log = os.open(command.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.chdir(command.cwd)
+    sys.path += [entry for entry in command.import_path if entry not in sys.path]
+    for name, value in command.environment.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _run(call: Call) -> None:
+    os.setpgid(0, 0)
+    _call(call)
+    sys.stdout.flush()
+    os._exit(0)  # An agent that ignored its time limit may still have a thread going.
+
+
+def _call(call: Call) -> None:
+    pkgutil.resolve_name(call.function)(*call.args)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Terminal-Bench 1, through its `tb run` command."""

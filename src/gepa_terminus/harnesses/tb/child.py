@@ -1,0 +1,102 @@
+"""What runs in the launcher's child processes. Importing this is the slow part of starting `tb`."""
+
+import hashlib
+import inspect
+import json
+import shutil
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+import litellm
+from terminal_bench.agents.agent_factory import AgentFactory
+from terminal_bench.cli.tb.main import app
+from terminal_bench.handlers.trial_handler import Task
+from terminal_bench.registry.client import RegistryClient
+
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.tb.agent import PromptedAgent
+from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
+from gepa_terminus.redaction import scrub_folder
+
+
+def tb(*argv: str) -> None:
+    """The `tb` command itself."""
+    litellm.failure_callback.append(_log_provider_error)
+    sys.argv = list(argv)
+    app(list(argv[1:]), prog_name=argv[0], standalone_mode=False)
+
+
+def _log_provider_error(call: dict[str, Any], *_: Any) -> None:
+    """Put a failed call's error into the debug.json of a stock Terminus, which otherwise drops it."""
+    if write_debug_file := call["litellm_params"].get("logger_fn"):
+        error = describe(call["exception"])
+        write_debug_file({"model": call["model"], "input": call["messages"], "exception": error})
+
+
+def clean_up(owner: str, run_folder: str, scratch: str) -> None:
+    """Remove what this run, and no other, still has on the engine, and any key that reached its files."""
+    with suppress(Exception):  # With the engine gone there is nothing to ask, and the files still matter.
+        if _remove_labelled(owner):
+            time.sleep(1)  # The engine finishes creating what a killed Compose had asked for.
+            _remove_labelled(owner)
+    scrub_folder(Path(run_folder))
+    if Path(run_folder).is_dir():
+        scrub_folder(Path(scratch))
+        for name in ("instruction_prompt.txt", "console.log"):
+            shutil.copy(Path(scratch, name), run_folder)
+        shutil.rmtree(scratch)
+
+
+def _remove_labelled(owner: str) -> bool:
+    client: Any = docker.from_env()
+    ours = {"label": f"{OWNER_LABEL}={owner}"}
+    containers = client.containers.list(all=True, filters=ours, sparse=True)
+    for container in containers:
+        with suppress(docker.errors.APIError):
+            container.remove(force=True, v=True)
+    networks = client.networks.list(filters=ours)
+    for leftover in [*networks, *client.volumes.list(filters=ours)]:
+        with suppress(docker.errors.APIError):
+            leftover.remove()
+    return bool(containers or networks)
+
+
+def download(answer_file: str, name: str, version: str) -> None:
+    Path(answer_file).write_text(
+        json.dumps({"folder": str(RegistryClient().download_dataset(name, version))})
+    )
+
+
+def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str, dataset: str) -> None:
+    """Describe the agent, and name the tasks whose task.yaml would crash a whole run."""
+    agent = AgentFactory.get_agent_from_import_path(import_path)
+    classes = [cls for cls in agent.__mro__ if cls.__module__ not in ("builtins", "abc")]
+    parameters = {
+        name for cls in classes for name in inspect.signature(vars(cls).get("__init__", lambda: 0)).parameters
+    }
+    packaged = issubclass(agent, PromptedAgent)
+    if packaged and (unknown := json.loads(agent_kwargs).keys() - parameters):
+        options = sorted(
+            parameters - {"self", "kwargs", "model_name", "instruction_prompt", "instruction_prompt_path"}
+        )
+        raise ValueError(f"The agent has no option {', '.join(sorted(unknown))}. It has {', '.join(options)}")
+    source = b"".join(Path(inspect.getfile(cls)).read_bytes() for cls in classes)
+    answer = {
+        "keeps_time": packaged,
+        "takes_prompt": "instruction_prompt_path" in parameters,
+        "source_digest": hashlib.sha256(source).hexdigest(),
+        "broken_tasks": dict(filter(None, map(_complaint, Path(dataset).glob("*/task.yaml")))),
+    }
+    Path(answer_file).write_text(json.dumps(answer))
+
+
+def _complaint(task_file: Path) -> tuple[str, str] | None:
+    try:
+        Task.from_yaml(task_file)
+    except Exception as error:
+        return task_file.parent.name, f"{task_file} is malformed: {error}"
+    return None

@@ -1,0 +1,137 @@
+"""The conversation in a trial's agent-logs/episode-N/ folders."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gepa_terminus.harnesses.files import parse_object, read_json, read_text
+from gepa_terminus.pricing import usage_of_reply
+from gepa_terminus.redaction import redact
+from gepa_terminus.trial import Message, Transcript
+from gepa_terminus.usage import Usage
+
+_EPISODE = re.compile(r"episode-(\d{1,9})")
+_XML_KEYSTROKES = re.compile(r"<keystrokes[^>]{0,100}>([^<]*)")
+_DONE = re.compile(r'task_complete(": ?|>\s*)true')
+
+
+class Episodes:
+    def __init__(self, trial_folder: Path) -> None:
+        self._folder = trial_folder
+        names: list[str] = []
+        with suppress(OSError):
+            names = os.listdir(trial_folder / "agent-logs")  # noqa: PTH208
+        numbers = sorted(int(match[1]) for match in map(_EPISODE.fullmatch, names) if match)
+        self._episodes = [Path("agent-logs", f"episode-{number}") for number in numbers]
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def _debug(self, episode: Path) -> dict[str, Any]:
+        return read_json(self._folder, episode / "debug.json")
+
+    def _reply(self, episode: Path) -> str:
+        reply = read_text(self._folder, episode / "response.json")
+        if parsed := parse_object(reply):  # Terminus 1 saves it indented; the history has it as it was sent.
+            return json.dumps(parsed, ensure_ascii=False)
+        return reply or read_text(self._folder, episode / "response.txt")
+
+    @property
+    def opening(self) -> str | None:
+        """Everything in the first request, or None if it was not logged."""
+        sent = _messages_of(self._debug(self._episodes[0])) if self else []
+        return "\n".join(message["content"] for message in sent) if sent else None
+
+    @property
+    def unanswered(self) -> bool:
+        return bool(self) and not self._reply(self._episodes[-1])
+
+    @property
+    def last_error(self) -> str:
+        return str(self._debug(self._episodes[-1]).get("exception", "")) if self else ""
+
+    @property
+    def declared_done(self) -> bool:
+        return bool(self) and bool(_DONE.search(self._reply(self._episodes[-1])))
+
+    def messages(self) -> list[Message]:
+        """The last logged request, which holds the history, and whatever followed it."""
+        later: list[Message] = []
+        for episode in reversed(self._episodes):
+            if reply := self._reply(episode):
+                later.append({"role": "assistant", "content": reply})
+            if history := _messages_of(self._debug(episode)):
+                return history + later[::-1]
+            if prompt := read_text(self._folder, episode / "prompt.txt"):
+                later.append({"role": "user", "content": prompt})
+        return later[::-1]
+
+    def usage(self, model_name: str, estimate: Usage) -> Usage:
+        """The provider's own counts if every turn's were kept, and otherwise `tb`'s estimate."""
+        total = Usage()
+        for episode in self._episodes:
+            debug = self._debug(episode)
+            reply = parse_object(debug.get("original_response"))
+            if isinstance(reply.get("usage"), dict):
+                try:
+                    total += usage_of_reply(reply, model_name or str(debug.get("model")))
+                except (TypeError, ValueError, AttributeError):
+                    return estimate
+            elif self._reply(episode):
+                return estimate
+        return total if self else estimate
+
+
+def read_transcript(trial_folder: Path) -> Transcript:
+    messages = [
+        Message(role=message["role"], content=redact(message["content"]))
+        for message in Episodes(trial_folder).messages()
+    ]
+    return Transcript(
+        messages=messages,
+        actions=[_keystrokes(message["content"]) for message in messages if message["role"] == "assistant"],
+        test_output=redact(read_test_output(trial_folder)),
+    )
+
+
+def read_test_output(trial_folder: Path) -> str:
+    """The tests' screen, with the lines that the terminal broke at 160 columns joined again."""
+    lines = read_text(trial_folder, "panes/post-test.txt").strip().split("\n")
+    parts = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        # pytest fills the width on purpose with rules, progress lines and shortened summaries.
+        broken = len(line) == 160 and not line.endswith(("==", "__", "--", "_ _", "%]", "..."))
+        fresh = following.startswith(("E  ", "FAILED ", "PASSED ", "ERROR ", "==", "__"))
+        parts.append(line if broken and not fresh else line + "\n")
+    return "".join(parts).rstrip()
+
+
+def _messages_of(debug: dict[str, Any]) -> list[Message]:
+    sent: list[Any] = next(
+        (debug[key] for key in ("input", "messages") if isinstance(debug.get(key), list)), []
+    )
+    return [
+        Message(role=str(message.get("role")), content=_text_of(message.get("content")))
+        for message in sent
+        if isinstance(message, dict)
+    ]
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(map(_text_of, content))
+    if isinstance(content, dict):
+        return str(content["text"]) if "text" in content else json.dumps(content.get("input", content))
+    return "" if content is None else str(content)
+
+
+def _keystrokes(reply: str) -> str:
+    commands = parse_object(reply[reply.find("{") : reply.rfind("}") + 1]).get("commands")
+    if isinstance(commands, list):
+        return "".join(
+            str(command.get("keystrokes", "")) for command in commands if isinstance(command, dict)
+        )
+    return "".join(_XML_KEYSTROKES.findall(reply))

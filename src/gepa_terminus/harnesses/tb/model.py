@@ -1,0 +1,109 @@
+"""The packaged agent's model calls: real errors, real usage, and logs that hold no key."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import litellm
+from pydantic import BaseModel
+from tenacity import Retrying
+from terminal_bench.llms.base_llm import ContextLengthExceededError, OutputLengthExceededError
+from terminal_bench.llms.lite_llm import LiteLLM
+from terminal_bench.utils.anthropic_caching import add_anthropic_caching
+
+from gepa_terminus.causes import Cause, cause_of_provider_error
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.tb.supervision import Supervision
+from gepa_terminus.pricing import usage_of_reply
+from gepa_terminus.redaction import redact_known
+
+_MOST_EMPTY_REPLIES = 3
+
+
+class EmptyReplyError(Exception):
+    """Retried like an outage at first. Empty replies are paid for, so a run of them is final."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__("the model sent an empty reply")
+        self.status_code = 422 if count >= _MOST_EMPTY_REPLIES else None
+
+
+class SupervisedModel(LiteLLM):
+    supervision: Supervision
+    _empty_replies = 0
+
+    def __init__(self, model_name: str, temperature: float, api_base: str | None, **options: Any) -> None:
+        super().__init__(model_name=model_name, temperature=temperature, api_base=api_base)
+        self._options = options
+
+    def count_tokens(self, messages: list[dict]) -> int:
+        """Terminus would tokenize the whole history on every turn, for an estimate that nothing needs."""
+        return 0
+
+    def call(
+        self,
+        prompt: str,
+        message_history: list[Any] | None = None,
+        response_format: Any = None,
+        logging_path: Path | None = None,
+        **kwargs: Any,
+    ) -> str:
+        self.supervision.check()
+        if response_format and not self._supports_response_format:
+            schema = json.dumps(response_format.model_json_schema(), indent=2)
+            prompt, response_format = self._prompt_template.format(schema=schema, prompt=prompt), None
+        record = self.supervision.record
+        record.opening = record.opening or redact_known(prompt)
+        messages = [*(message_history or []), {"role": "user", "content": prompt}]
+        log: dict[str, Any] = {"model": self._model_name, "input": messages, "messages": messages}
+        try:
+            reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, response_format)
+            log["original_response"] = reply.model_dump_json(warnings=False)
+        except Exception as error:
+            log["exception"] = describe(error)
+            cause = cause_of_provider_error(log["exception"])
+            if cause is Cause.CONTEXT_OVERFLOW:  # Terminus 2 recovers from this one.
+                raise ContextLengthExceededError(log["exception"]) from error
+            self.supervision.stop(cause, log["exception"])
+        finally:
+            self.supervision.save()
+            if logging_path:
+                logging_path.write_text(redact_known(json.dumps(log, indent=2)))
+        return self._text_of(reply.choices[0])
+
+    def _complete(self, messages: list[Any], response_format: type[BaseModel] | None) -> Any:
+        options = {
+            "temperature": self._temperature,
+            "api_base": self._api_base,
+            "timeout": self.supervision.clock.call_timeout,
+            "drop_params": True,
+            "max_retries": 0,  # A retry inside the client would count against the agent's time.
+        }
+        reply = litellm.completion(
+            model=self._model_name,
+            messages=add_anthropic_caching(messages, self._model_name),
+            response_format=response_format,
+            **options | self._options,
+        )
+        usage = usage_of_reply(reply.model_dump(warnings=False), self._model_name)
+        # litellm's own figure knows of price tiers and of what a router charged.
+        cost = reply._hidden_params.get("response_cost") or usage.cost
+        self.supervision.record.usage += usage.model_copy(update={"cost": cost})
+        choice = reply.choices[0]
+        if not (choice.message.content or _refusal_of(choice) or choice.finish_reason == "length"):
+            self._empty_replies += 1
+            raise EmptyReplyError(self._empty_replies)
+        self._empty_replies = 0
+        return reply
+
+    def _text_of(self, choice: Any) -> str:
+        if refusal := _refusal_of(choice):
+            self.supervision.stop(Cause.REFUSAL, refusal)
+        if choice.finish_reason == "length":
+            raise OutputLengthExceededError("finish_reason was length", choice.message.content or "")
+        return choice.message.content
+
+
+def _refusal_of(choice: Any) -> str:
+    refusal = (getattr(choice.message, "provider_specific_fields", None) or {}).get("refusal")
+    return refusal or ("finish_reason was content_filter" if choice.finish_reason == "content_filter" else "")

@@ -1,0 +1,41 @@
+"""What the packaged agent knows about its episode and `tb` does not keep."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.files import read_json
+from gepa_terminus.usage import Usage
+
+FILE_NAME = "agent-record.json"
+TIME_LIMIT_KEY = "agent_time_limit_sec"
+"""In a staged task.yaml: the task's true limit, where `tb`'s own has been given an allowance."""
+
+
+class AgentRecord(BaseModel):
+    """Kept in the trial's own folder, which, unlike agent-logs/, the container cannot reach."""
+
+    version: int = 1
+    model_name: str = ""
+    opening: str = ""
+    """The first message, as it was sent to the model."""
+    usage: Usage = Usage()
+    turns: int = 0
+    last_keys: str = ""
+    rate_limits: int = 0
+    declared_done: bool = False
+    stopped_by: Cause | None = None
+    error: str = ""
+
+    def save(self, trial_folder: Path) -> None:
+        draft = trial_folder / f".{FILE_NAME}"
+        draft.write_bytes(self.model_dump_json(indent=2).encode())
+        draft.replace(trial_folder / FILE_NAME)
+
+    @classmethod
+    def load(cls, trial_folder: Path) -> "AgentRecord | None":
+        try:
+            return cls.model_validate(read_json(trial_folder, FILE_NAME) or None)
+        except ValidationError:
+            return None

@@ -1,0 +1,203 @@
+"""Runs trials through the real `tb run`."""
+
+import json
+import logging
+import shlex
+import tempfile
+import threading
+import uuid
+from collections.abc import Collection, Generator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import Run, prompt_file
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.datasets import digest_of, require_known
+from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
+from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
+from gepa_terminus.harnesses.tb.setup import CHILD, LAUNCHER, Setup, agent_arguments, ask_child, choose_agent
+from gepa_terminus.harnesses.tb.staging import longest_trial, stage_task
+from gepa_terminus.harnesses.tb.watching import watch
+from gepa_terminus.task import PROMPT, Candidate, TaskInfo
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+logger = logging.getLogger(__name__)
+
+
+class TerminalBench:
+    """Terminal-Bench 1, run by `tb`.
+
+    Args:
+        dataset: `name==version` in `tb`'s registry, or a local folder of tasks.
+        agent: `"terminus-1"`, `"terminus-2"` or an import path such as `"my_module:MyAgent"`. Left out, it is
+            the `TerminusWrapper` of a train_terminus.py in the working folder, or else Terminus 1.
+        agent_kwargs: Arguments for the agent, such as `{"max_episodes": 20}`. Keys belong in the environment.
+        record: Keep asciinema recordings, at 6 s a trial.
+        stall_seconds: How long a run may go beyond its tasks' time limits, building images or hanging,
+            before it is ended.
+    """
+
+    def __init__(
+        self,
+        dataset: str | PathLike[str] = "terminal-bench-core==0.1.1",
+        *,
+        agent: str | None = None,
+        agent_kwargs: Mapping[str, Any] | None = None,
+        record: bool = False,
+        stall_seconds: float = 3600,
+    ) -> None:
+        self.dataset = str(dataset)
+        self.agent = choose_agent(agent, Path.cwd())
+        self.agent_kwargs = dict(agent_kwargs or {})
+        self.record = record
+        self.stall_seconds = stall_seconds
+        self._agent_arguments = agent_arguments(self.agent_kwargs)
+        self._cwd = Path.cwd()
+        self._lock = threading.RLock()
+        self._tasks: dict[str, TaskInfo] = {}
+        self._setup: Setup | None = None
+        self._engine_seen = False
+        self._built: set[str] = set()
+        self._digest_of = cache(digest_of)
+
+    def tasks(self) -> Mapping[str, TaskInfo]:
+        with self._lock:
+            self._tasks = self._tasks or list_tasks(self._locate_dataset())
+            return self._tasks
+
+    def _locate_dataset(self) -> Path:
+        if (local := self._cwd / Path(self.dataset).expanduser()).is_dir():
+            return local.resolve()
+        name, _, version = self.dataset.partition("==")
+        if not (name and version):
+            raise HarnessError(
+                f"The dataset {self.dataset!r} is neither a folder nor a registry name with its version, "
+                "such as terminal-bench-core==0.1.1."
+            )
+        if version != "head" and any(cache_folder(name, version).glob("*/task.yaml")):
+            return cache_folder(name, version)
+        trouble = (
+            f"Cannot download {self.dataset}: {{}}. Check its name and the network, or give a local folder."
+        )
+        return Path(ask_child("download", [name, version], self._cwd, trouble)["folder"])
+
+    def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
+        if set(candidate) != {PROMPT}:
+            raise ValueError(f"On tb a candidate has the one component {PROMPT!r}, not {sorted(candidate)}.")
+        LAUNCHER.warm_up()
+        require_known(task_ids, self.tasks(), self.dataset)
+        require_runnable(task_ids, "task")
+        if not self._engine_seen:
+            require_engine()
+            self._engine_seen = True
+        self._inspect()
+
+    def _inspect(self) -> Setup:
+        with self._lock:
+            if self._setup is None:
+                dataset = self._folder_of(next(iter(self.tasks()))).parent
+                args = [self.agent, json.dumps(self.agent_kwargs), str(dataset)]
+                trouble = f"Cannot use the agent {self.agent}: {{}}."
+                self._setup = Setup(**ask_child("inspect_setup", args, self._cwd, trouble))
+            return self._setup
+
+    def _folder_of(self, task_id: str) -> Path:
+        folder = self.tasks()[task_id].folder
+        assert folder
+        return folder
+
+    def settings(self) -> Mapping[str, Any]:
+        source = self._inspect().source_digest
+        return {
+            "harness": "tb",
+            "agent": self.agent,
+            "agent source": source,
+            "agent_kwargs": self.agent_kwargs,
+        }
+
+    def run(self, run: Run) -> Generator[Trial, None, int]:
+        """Yield each trial as it ends, and return the exit status of `tb run`."""
+        prompt = run.candidate[PROMPT]
+        if self._inspect().takes_prompt:
+            prompt_file.show(run.prompt_path, prompt)
+            turn: AbstractContextManager[bool] = nullcontext(True)
+        else:
+            turn = prompt_file.hold(run.prompt_path, prompt, run.cancelled)
+        with turn as ready, tempfile.TemporaryDirectory(prefix="gepa-terminus-") as scratch:
+            return (yield from self._run_in(Path(scratch), run)) if ready else 1
+
+    def _run_in(self, scratch: Path, run: Run) -> Generator[Trial, None, int]:
+        owner = uuid.uuid4().hex
+        runnable = []
+        for task_id in run.task_ids:
+            if complaint := self._stage(task_id, scratch / "tasks", owner):
+                yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=complaint, usage=Usage())
+            else:
+                runnable.append(task_id)
+        if not runnable:
+            return 1
+        (scratch / "instruction_prompt.txt").write_bytes(run.candidate[PROMPT].encode())
+        argv = self._command_line(run, runnable, scratch)
+        logger.info("Running: %s", shlex.join(argv))
+        run.folder.parent.mkdir(parents=True, exist_ok=True)
+        command = Command(
+            call=Call(function=f"{CHILD}:tb", args=argv),
+            clean_up=Call(function=f"{CHILD}:clean_up", args=[owner, str(run.folder), str(scratch)]),
+            cwd=self._cwd,
+            log=scratch / "console.log",
+        )
+        longest = max(longest_trial(scratch / "tasks" / task_id) for task_id in runnable)
+        child = LAUNCHER.start(command)
+        try:
+            for trial in watch(child, run, runnable, command.log, longest + self.stall_seconds):
+                if trial.outcome != "ungraded":
+                    self._built.add(trial.task_id)
+                yield trial
+                if trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):
+                    require_engine(patience=RESTART_SECONDS)
+        finally:
+            status = child.stop()
+        return status or 0
+
+    def _stage(self, task_id: str, dataset: Path, owner: str) -> str:
+        """Stage a task, or say what is wrong with it."""
+        setup, source = self._inspect(), self._folder_of(task_id)
+        if task_id in setup.broken_tasks:
+            return setup.broken_tasks[task_id]
+        try:
+            version = self._digest_of(source)[:16]
+            stage_task(
+                source, dataset, owner=owner, version=version, record=self.record, keeps_time=setup.keeps_time
+            )
+        except (OSError, yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+            return f"{source} is not a whole task: {describe(error)}"
+        return ""
+
+    def _command_line(self, run: Run, task_ids: list[str], scratch: Path) -> list[str]:
+        options = {
+            "--dataset-path": scratch / "tasks",
+            "--agent-import-path": self.agent,
+            "--model": run.model_name,
+            "--run-id": run.folder.name,
+            "--output-path": run.folder.parent,
+            "--n-concurrent": run.slots,
+        }
+        argv = ["tb", "run", *(str(word) for option in options.items() for word in option)]
+        argv += [word for task_id in task_ids for word in ("--task-id", task_id)]
+        argv += self._agent_arguments
+        if self._inspect().takes_prompt:
+            argv += agent_arguments({"instruction_prompt_path": str(scratch / "instruction_prompt.txt")})
+        # tb's clean-up deletes the task's image and prunes the user's whole build cache, after every trial.
+        return [*argv, "--no-cleanup", *(["--no-rebuild"] if self._built.issuperset(task_ids) else [])]
+
+    def close(self) -> None:
+        """Nothing is held between runs."""

@@ -1,0 +1,79 @@
+"""Which agent runs and how it is told its options, settled before any trial starts."""
+
+import ast
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses.files import read_json, read_text
+from gepa_terminus.harnesses.launcher import Call, Command, Launcher
+from gepa_terminus.redaction import redact, require_no_secrets
+
+CHILD = "gepa_terminus.harnesses.tb.child"
+LAUNCHER = Launcher(preload=CHILD)
+
+_PACKAGED_AGENTS = {
+    "terminus-1": "gepa_terminus:TerminusWrapper",
+    "terminus-2": "gepa_terminus:Terminus2Wrapper",
+}
+
+
+class Setup(BaseModel):
+    """What only a process that has imported `tb` and the agent can tell."""
+
+    takes_prompt: bool
+    """The agent has an `instruction_prompt_path` argument, so each run can have a file of its own."""
+    keeps_time: bool
+    source_digest: str
+    broken_tasks: dict[str, str]
+
+
+def choose_agent(agent: str | None, working_folder: Path) -> str:
+    """The agent's import path."""
+    if agent is None:
+        own = _names_wrapper(working_folder / "train_terminus.py")
+        return "train_terminus:TerminusWrapper" if own else _PACKAGED_AGENTS["terminus-1"]
+    if agent not in _PACKAGED_AGENTS and ":" not in agent:
+        raise ValueError(f"Unknown agent {agent!r}. Use {', '.join(_PACKAGED_AGENTS)} or module:Class.")
+    return _PACKAGED_AGENTS.get(agent, agent)
+
+
+def _names_wrapper(script: Path) -> bool:
+    # Parsed and not imported: it may be the very script that is running.
+    nodes = ast.walk(ast.parse(script.read_bytes(), script)) if script.is_file() else ()
+    return any(
+        "TerminusWrapper" in (getattr(node, key, None) for key in ("name", "asname", "id")) for node in nodes
+    )
+
+
+def agent_arguments(agent_kwargs: Mapping[str, Any]) -> list[str]:
+    """`tb` splits each `key=value` at every `=`, and reads the value as a Python literal."""
+    require_no_secrets(agent_kwargs)
+    if reserved := agent_kwargs.keys() & {"model_name", "instruction_prompt"}:
+        raise ValueError(f"Leave {reserved.pop()} out of agent_kwargs: the task and the candidate give it.")
+    plain = json.loads(json.dumps(agent_kwargs, default=str))
+    return [word for key, value in plain.items() for word in ("--agent-kwarg", f"{key}={_literal(value)}")]
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str) and value.startswith("/") and "=" not in value:
+        return value  # No literal starts with a slash, so a path can go as it is.
+    return repr(value).replace("=", r"\x3d")
+
+
+def ask_child(function: str, args: list[str], cwd: Path, trouble: str) -> dict[str, Any]:
+    """Call a function of `child.py`. If it raises, the error goes into `trouble` in place of `{}`."""
+    with tempfile.TemporaryDirectory(prefix="gepa-terminus-") as name:
+        scratch = Path(name)
+        call = Call(function=f"{CHILD}:{function}", args=[str(scratch / "answer"), *args])
+        child = LAUNCHER.start(Command(call=call, cwd=cwd, log=scratch / "log"))
+        child.wait()
+        if answer := read_json(scratch, "answer"):
+            return answer
+        error = read_text(scratch, "log").strip().rpartition("\n")[2] or "tb did not start"
+        raise HarnessError(trouble.replace("{}", redact(error).rstrip(".")))

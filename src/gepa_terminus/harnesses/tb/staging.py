@@ -1,0 +1,72 @@
+"""Thin stand-ins for task folders, which change how `tb` runs a task and leave the user's files alone."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS
+from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, load_yaml
+from gepa_terminus.harnesses.tb.record import TIME_LIMIT_KEY
+
+OWNER_LABEL = "gepa-terminus.run"
+
+
+def stage_task(
+    source: Path, dataset: Path, *, owner: str, version: str, record: bool, keeps_time: bool
+) -> None:
+    """Write a task into `dataset` that builds, runs and tests as `source` does."""
+    compose = load_yaml(source / "docker-compose.yaml")
+    task = load_yaml(source / "task.yaml")
+    if not record:
+        task["disable_asciinema"] = True
+    if keeps_time:
+        task[TIME_LIMIT_KEY] = float(task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS))
+        task["max_agent_timeout_sec"] = task[TIME_LIMIT_KEY] + ALLOWANCE_SECONDS
+
+    staged = dataset / source.name
+    overrides = staged / "overrides.yaml"
+    # Through `include`, relative paths and .env files still resolve in the task's own folder.
+    include = [str(path).replace("$", "$$") for path in (source / "docker-compose.yaml", overrides)]
+    files = {
+        staged / "task.yaml": task,
+        staged / "docker-compose.yaml": {"include": [{"path": include}]},
+        overrides: _overrides(compose, f"gepa-terminus/{version}", {"labels": {OWNER_LABEL: owner}}),
+    }
+    staged.mkdir(parents=True)
+    for path, content in files.items():
+        path.write_text(yaml.safe_dump(content))
+    shutil.copy(source / "run-tests.sh", staged)  # `tb` would put a link into the container as a link.
+    if (source / "tests").is_dir():
+        (staged / "tests").symlink_to(source / "tests")
+
+
+def longest_trial(task_folder: Path) -> float:
+    """The seconds that a task allows its agent and its tests together."""
+    task = load_yaml(task_folder / "task.yaml")
+    return float(task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS)) + float(
+        task.get("max_test_timeout_sec", 60)
+    )
+
+
+def _overrides(compose: dict[str, Any], repository: str, labelled: dict[str, Any]) -> dict[str, Any]:
+    services = {name: service or {} for name, service in compose["services"].items()}
+    # `tb` names an image after its task alone, so two versions of a task would overwrite each other's.
+    images = {
+        service.get("image", name): f"{repository}:{name}"
+        for name, service in services.items()
+        if "build" in service and "T_BENCH_" in service.get("image", "T_BENCH_")
+    }
+    overrides: dict[str, Any] = {"services": {}}
+    for name, service in services.items():
+        image = images.get(service.get("image", name))
+        overrides["services"][name] = (
+            labelled | {"stop_grace_period": "0s"} | ({"image": image} if image else {})
+        )
+    for kind, implied in (("networks", {"default": None}), ("volumes", {})):
+        declared = implied | (compose.get(kind) or {})
+        overrides[kind] = {
+            name: dict(labelled) for name, it in declared.items() if not (it or {}).get("external")
+        }
+    return overrides

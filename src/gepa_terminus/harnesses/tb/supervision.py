@@ -1,0 +1,83 @@
+"""Keeps one episode of the packaged agent within its time limit, and keeps its record."""
+
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from terminal_bench.handlers.trial_handler import Task
+from terminal_bench.registry.client import RegistryClient
+from terminal_bench.terminal.tmux_session import TmuxSession
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.clock import AgentClock
+from gepa_terminus.harnesses.files import read_json
+from gepa_terminus.harnesses.tb.record import TIME_LIMIT_KEY, AgentRecord
+from gepa_terminus.redaction import redact, redact_known
+
+
+class Stopped(Exception):
+    """The episode is over. The record says why."""
+
+
+class Supervision:
+    def __init__(self, model_name: str, clock: AgentClock, trial_folder: Path | None) -> None:
+        self.clock = clock
+        self.record = AgentRecord(model_name=model_name)
+        self._trial_folder = trial_folder
+
+    def check(self) -> None:
+        """Raise once the episode is over, and each time after: Terminus retries whatever is raised."""
+        if self.record.stopped_by:
+            raise Stopped(self.record.error)
+        if self.clock.remaining <= 0:
+            self.stop(Cause.TIMEOUT, f"its limit was {self.clock.limit:g} s")
+
+    def stop(self, cause: Cause, error: str) -> NoReturn:
+        self.note_ending(cause, error)
+        raise Stopped(self.record.error)
+
+    def note_ending(self, cause: Cause, error: str) -> None:
+        if not self.record.stopped_by:
+            self.record.stopped_by, self.record.error = cause, redact(error)
+
+    def save(self) -> None:
+        self.record.rate_limits = self.clock.rate_limits
+        if self._trial_folder:
+            self.record.save(self._trial_folder)
+
+
+def time_limit_of(trial_folder: Path) -> float | None:
+    """`tb` does not tell an agent its limit, but the run's lock file leads to the task. None outside a run."""
+    lock = read_json(trial_folder.parent.parent, "tb.lock")
+    if not lock:
+        return None
+    dataset, config = lock["dataset"], lock["run_config"]
+    tasks = dataset["local_path"] or RegistryClient.CACHE_DIR / dataset["name"] / dataset["version"]
+    task = yaml.safe_load(Path(tasks, trial_folder.parent.name, "task.yaml").read_bytes())
+    limit = task.get(TIME_LIMIT_KEY) or Task.model_validate(task).max_agent_timeout_sec
+    return config["global_agent_timeout_sec"] or limit * config["global_timeout_multiplier"]
+
+
+class TimedSession:
+    """A terminal that takes no keys after the time limit, and waits no longer than it."""
+
+    def __init__(self, session: TmuxSession, supervision: Supervision) -> None:
+        self._session = session
+        self._supervision = supervision
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    def send_keys(self, keys: str, block: bool = False, **timeouts: float) -> None:
+        self._supervision.check()
+        self._supervision.record.last_keys = redact_known(keys)[:200]
+        self._supervision.save()
+        remaining = max(self._supervision.clock.remaining, 0.001)
+        # A blocking wait of 0 s means "forever" to timeout(1).
+        bounded = {name: min(seconds, remaining) for name, seconds in timeouts.items()}
+        if bounded.get("max_timeout_sec") == 0:
+            bounded["max_timeout_sec"] = min(remaining, 86400)
+        try:
+            self._session.send_keys(keys, block=block, **bounded)
+        finally:
+            self._supervision.check()

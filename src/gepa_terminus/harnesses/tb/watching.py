@@ -1,0 +1,92 @@
+"""Follows a running `tb run`, and hands over each trial as it ends."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from gepa_terminus.causes import RULES
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.files import read_json, read_text
+from gepa_terminus.harnesses.launcher import Child
+from gepa_terminus.harnesses.tb.episodes import Episodes
+from gepa_terminus.harnesses.tb.reader import RunFolder, parse_result, read_trial, unfinished_trial
+from gepa_terminus.harnesses.tb.record import AgentRecord
+from gepa_terminus.harnesses.verifier_output import telling_line
+from gepa_terminus.redaction import redact
+from gepa_terminus.task import PROMPT
+from gepa_terminus.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+
+
+def watch(child: Child, run: Run, task_ids: list[str], console: Path, patience: float) -> Iterator[Trial]:
+    """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run."""
+    waiting = {task_id: run.folder / task_id / f"{task_id}.1-of-1.{run.folder.name}" for task_id in task_ids}
+    last_news, list_size = time.monotonic(), 0
+    while True:
+        stalled = time.monotonic() - last_news > patience
+        status = child.stop() if stalled or run.cancelled.is_set() else child.wait(_POLL_SECONDS)
+        size = _size_of(run.folder / "results.json")
+        finished = _finished(run, waiting) if size != list_size or status is not None else []
+        for trial in [*finished, *_doomed(waiting)]:
+            if waiting.pop(trial.task_id, None):
+                last_news = time.monotonic()
+                yield trial
+        list_size = size
+        if status is not None:
+            break
+    said = telling_line(read_text(console.parent, console.name) or read_text(run.folder, console.name))
+    evidence = f"tb hung for {patience:g} s" if stalled else f"tb exited with status {status}: {said}"
+    for task_id, folder in waiting.items():
+        if not run.cancelled.is_set() or AgentRecord.load(folder):  # What a stopped trial cost still counts.
+            yield unfinished_trial(
+                folder, task_id, "it was cancelled" if run.cancelled.is_set() else evidence
+            )
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _finished(run: Run, waiting: dict[str, Path]) -> list[Trial]:
+    folder = RunFolder(run.folder)
+    # A trial's own file is written first, and survives a run that is killed while rewriting its list.
+    own = filter(None, (parse_result(read_json(path, "results.json")) for path in waiting.values()))
+    results = {
+        result.task_id: result for result in [*folder.listed_results(), *own] if result.task_id in waiting
+    }
+    trials = [read_trial(result, waiting[task_id], folder) for task_id, result in results.items()]
+    for trial in trials:
+        if trial.outcome != "ungraded":
+            _confirm_delivery(waiting[trial.task_id], run)
+    return trials
+
+
+def _doomed(waiting: dict[str, Path]) -> Iterator[Trial]:
+    """Trials whose agent met a fault that ends the whole run. Their tests could take minutes more."""
+    for task_id, folder in list(waiting.items()):
+        record = AgentRecord.load(folder)
+        if record and record.stopped_by and RULES[record.stopped_by].cure and not record.turns:
+            yield unfinished_trial(folder, task_id).replace(cause=record.stopped_by, evidence=record.error)
+
+
+def _confirm_delivery(folder: Path, run: Run) -> None:
+    record = AgentRecord.load(folder)
+    opening = record.opening if record else Episodes(folder).opening
+    if opening is None:
+        logger.warning("%s logs no request, so nothing shows that the prompt reached the model.", folder)
+    elif _comparable(run.candidate[PROMPT]) not in _comparable(opening):
+        raise HarnessError(
+            f"The prompt did not reach the model unchanged in {folder}, so its score would say nothing about "
+            f"it. The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, and put "
+            "that text, without formatting it, into its first request."
+        )
+
+
+def _comparable(text: str) -> str:
+    # An agent of the user's own may read the file in text mode, and trim it.
+    return redact("\n".join(text.strip().splitlines()))
