@@ -1,0 +1,187 @@
+"""The gepa adapter."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self
+
+from gepa import EvaluationBatch
+
+from gepa_terminus.errors import require_at_least
+from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses.tb.runner import TerminalBench
+from gepa_terminus.pricing import Price
+from gepa_terminus.reflection.records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
+from gepa_terminus.reflection.stalls import StallGuard
+from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.pool import Pool
+from gepa_terminus.rollouts.study import Study
+from gepa_terminus.scoring import Scoring, scorer
+from gepa_terminus.task import Candidate, TerminalBenchTask
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+type Output = dict[str, Any]
+type Batch = Sequence[TerminalBenchTask]
+type Evaluation = EvaluationBatch[Trajectory, Output]
+
+
+class TerminusAdapter:
+    """Evaluates prompts on Terminal-Bench tasks for `gepa.optimize`.
+
+    Args:
+        n_concurrent: The most trials that run at once, over all candidates, models and threads.
+        instruction_prompt_path: The file that each candidate's prompt is written to. It is overwritten.
+        harness: `TerminalBench(...)`, the default, or `Harbor(...)`.
+        scoring: `"partial"`, `"resolved"`, `"checks"` or a function of a `Trial`.
+        n_attempts: Trials for each task. Its score is the mean of those that were graded.
+        runs_dir: Where the harness's run folders go.
+        study_dir: Where to keep finished trials for reuse. Without it every evaluation runs fresh ones.
+        max_retries: How often an ungraded trial is run again.
+        prices: Prices by model name, for models that litellm does not know or that cost you something else.
+        record_chars: The size to which a reflective record is cut.
+    """
+
+    propose_new_texts = None  # gepa proposes nothing unless this attribute exists.
+
+    def __init__(
+        self,
+        n_concurrent: int = 6,
+        instruction_prompt_path: str | PathLike[str] = "prompt-templates/instruction_prompt.txt",
+        *,
+        harness: Harness | None = None,
+        scoring: Scoring = "partial",
+        n_attempts: int = 1,
+        runs_dir: str | PathLike[str] = "runs",
+        study_dir: str | PathLike[str] | None = None,
+        max_retries: int = 2,
+        prices: Mapping[str, Price | Mapping[str, float]] | None = None,
+        record_chars: int = RECORD_CHARS,
+    ) -> None:
+        require_at_least(1, n_concurrent=n_concurrent, n_attempts=n_attempts)
+        require_at_least(0, max_retries=max_retries)
+        require_at_least(1000, record_chars=record_chars)
+        self.n_concurrent = n_concurrent
+        self.instruction_prompt_path = instruction_prompt_path
+        self.harness = TerminalBench() if harness is None else harness
+        self.score = scorer(scoring)
+        self.n_attempts = n_attempts
+        self.record_chars = record_chars
+        self.study = None if study_dir is None else Study(_absolute(study_dir), self.harness)
+        self.pool = Pool(
+            self.harness,
+            n_concurrent=n_concurrent,
+            runs_dir=_absolute(runs_dir),
+            prompt_path=_absolute(instruction_prompt_path),
+            max_retries=max_retries,
+            prices={model: Price.model_validate(price) for model, price in (prices or {}).items()},
+            study=self.study,
+        )
+        self._stalls = StallGuard()
+
+    @property
+    def usage(self) -> Usage:
+        """Tokens and dollars of all the trials that this adapter ran, retried ones included."""
+        return self.pool.usage
+
+    def check(self, candidate: Candidate, tasks: Batch) -> None:
+        """Raise, before anything is spent, if the candidate could not run on these tasks."""
+        for component, text in candidate.items():
+            if not isinstance(text, str):
+                raise TypeError(f"The component {component!r} is a {type(text).__name__}. It must be text.")
+        if self.study:
+            self.study.open()
+        self.harness.check(candidate, [task.task_id for task in tasks])
+
+    def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
+        """Run the candidate on each task. Trajectories come back whether or not they are asked for."""
+        return self.batch_evaluate([(candidate, batch)], capture_traces=capture_traces)[0]
+
+    def batch_evaluate(
+        self, items: Sequence[tuple[Candidate, Batch]], *, capture_traces: bool = True
+    ) -> list[Evaluation]:
+        """Evaluate several candidates at once, on one pool of slots."""
+        for candidate, batch in items:
+            self._stalls.note_evaluation(candidate)
+            if batch:
+                self.check(candidate, batch)
+        # A task that a batch repeats, as gepa's padding does, is paid for once.
+        plans = [
+            {task: [Job(dict(candidate), task) for _ in range(self.n_attempts)] for task in batch}
+            for candidate, batch in items
+        ]
+        with self.pool.order() as order:
+            self.pool.submit(order, _runs_for(plans))
+            self.pool.wait(order)
+        return [self._report(*item, plan) for item, plan in zip(items, plans, strict=True)]
+
+    def _report(
+        self, candidate: Candidate, batch: Batch, plan: dict[TerminalBenchTask, list[Job]]
+    ) -> Evaluation:
+        outputs, scores, trajectories = [], [], []
+        for task in batch:
+            trials = [job.tries[-1] for job in plan[task]]
+            graded = [trial for trial in trials if trial.outcome != "ungraded"] or trials
+            shown = min(graded, key=self.score)  # A failure teaches more than a success.
+            outputs.append(_output(shown, plan[task]))
+            scores.append(fmean(map(self.score, graded)))
+            trajectories.append(trajectory_of(shown, candidate))
+        return EvaluationBatch(outputs=outputs, scores=scores, trajectories=trajectories)
+
+    def make_reflective_dataset(
+        self, candidate: Candidate, eval_batch: Evaluation, components_to_update: Sequence[str]
+    ) -> dict[str, list[Record]]:
+        """Records of the graded trials, for each component."""
+        if eval_batch.trajectories is None:
+            raise ValueError("The batch has no trajectories. Pass one that evaluate() returned.")
+        dataset = {
+            component: records_for(component, candidate, eval_batch.trajectories, self.record_chars)
+            for component in components_to_update
+        }
+        if any(dataset.values()):
+            self._stalls.note_reflection()
+        return dataset
+
+    def get_adapter_state(self) -> dict[str, Any]:
+        """gepa calls this between iterations. Nothing needs saving, but a stalled run is stopped here."""
+        self._stalls.end_iteration()
+        return {}
+
+    def close(self) -> None:
+        """Release the study and the harness. The adapter may be used again afterwards."""
+        self.harness.close()
+        if self.study:
+            self.study.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _absolute(path: str | PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _runs_for(plans: list[dict[TerminalBenchTask, list[Job]]]) -> list[list[Job]]:
+    """One candidate gets a run for each model and attempt. Several fill the slots better trial by trial."""
+    runs: dict[object, list[Job]] = {}
+    for plan in plans:
+        for task, jobs in plan.items():
+            for attempt, job in enumerate(jobs):
+                runs.setdefault((task.model_name, attempt) if len(plans) == 1 else job, []).append(job)
+    return list(runs.values())
+
+
+def _output(shown: Trial, jobs: list[Job]) -> Output:
+    return {
+        "task_id": shown.task_id,
+        "outcome": shown.outcome,
+        "reason": shown.reason,
+        "path": str(shown.path or ""),
+        "attempts": [job.tries[-1].outcome for job in jobs],
+        "retries": sum(len(job.tries) - 1 for job in jobs),
+        "usage": sum((trial.usage for job in jobs for trial in job.tries), Usage()).model_dump(),
+    }

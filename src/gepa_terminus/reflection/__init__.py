@@ -1,0 +1,1 @@
+"""Trials into evidence that a reflection model can learn from."""

@@ -1,0 +1,71 @@
+"""Watches the stream of trials for trouble that no single trial shows."""
+
+import logging
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.pricing import listing_of
+from gepa_terminus.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+STREAK_TRIALS = 12
+STREAK_TASKS = 5
+_LONG_CONVERSATION_TOKENS = 30_000
+_LONG_CONVERSATION_TURNS = 5
+
+
+class Health:
+    def __init__(self, n_concurrent: int) -> None:
+        self.slots = self._most_slots = n_concurrent
+        """How many trials may run now: halved by a rate limit, and won back one by one."""
+        self._streak: list[Trial] = []
+        self._seen: set[str] = set()
+        self._graded: set[str] = set()
+        self._caching_judged: set[str] = set()
+
+    def expect(self, task_id: str) -> None:
+        self._seen.add(task_id)
+
+    def note(self, trial: Trial) -> None:
+        """Raise `HarnessError` if this trial shows that going on is pointless."""
+        trial.raise_if_fatal()
+        if trial.cause is Cause.RATE_LIMIT:
+            self.slots = max(1, self.slots // 2)
+        if trial.outcome == "ungraded":
+            self._streak.append(trial)
+            self._judge_streak()
+        else:
+            self._streak.clear()
+            self._graded.add(trial.task_id)
+            self.slots = min(self._most_slots, self.slots + 1)
+            self._judge_caching(trial)
+
+    def _judge_streak(self) -> None:
+        tasks, count, last = {trial.task_id for trial in self._streak}, len(self._streak), self._streak[-1]
+        # Broken tasks are retried last, so they too make a streak, but of a minority that never worked.
+        widespread = 2 * len(tasks) > len(self._seen) or len(tasks & self._graded) >= STREAK_TASKS
+        if count >= STREAK_TRIALS and len(tasks) >= STREAK_TASKS and widespread:
+            self._streak = []
+            raise HarnessError(
+                f"{count} trials in a row, on {len(tasks)} tasks, could not be graded. The last ({last.path}): "
+                f"{last.reason} Check the provider, the Docker engine and the network, then run again."
+            )
+
+    def _judge_caching(self, trial: Trial) -> None:
+        if (
+            trial.model_name in self._caching_judged
+            or trial.usage.total_input_tokens < _LONG_CONVERSATION_TOKENS
+        ):
+            return
+        if len(trial.transcript.actions) < _LONG_CONVERSATION_TURNS:
+            return
+        self._caching_judged.add(trial.model_name)
+        if not trial.usage.cache_read_tokens and listing_of(trial.model_name).get("supports_prompt_caching"):
+            logger.warning(
+                "%s supports prompt caching, but read none of %d input tokens from the cache on %s. Trials may "
+                "cost ten times what they should. Check that no proxy or router drops the cache markers.",
+                trial.model_name,
+                trial.usage.total_input_tokens,
+                trial.task_id,
+            )

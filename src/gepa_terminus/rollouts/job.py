@@ -1,0 +1,35 @@
+"""A request for one graded trial."""
+
+from dataclasses import dataclass, field
+
+from gepa_terminus.task import Candidate, TerminalBenchTask
+from gepa_terminus.trial import Trial
+
+SEARCH = "search"
+"""The purpose of every trial that may steer a search."""
+
+
+@dataclass(eq=False)
+class Job:
+    candidate: Candidate
+    task: TerminalBenchTask
+    purpose: str = SEARCH
+    """A stored trial is reused only for the purpose that it was run for."""
+    priority: float = 0
+    """Lower starts sooner."""
+
+    tries: list[Trial] = field(default_factory=list)
+    reused: bool = False
+    done: bool = False
+    cancelled: bool = False
+
+    @property
+    def trial(self) -> Trial | None:
+        """The last try. None if the job was cancelled, or refused by a budget, before its first."""
+        return self.tries[-1] if self.tries else None
+
+    def may_retry(self, max_retries: int) -> bool:
+        if self.cancelled or self.tries[-1].outcome != "ungraded":
+            return False
+        # A fault after the agent ran costs a whole trial each time, and if it repeats it will go on repeating.
+        return len(self.tries) <= max_retries and sum(trial.rule.after_agent for trial in self.tries) < 2

@@ -1,0 +1,243 @@
+"""One limit on running trials, across all candidates, models, attempts and threads."""
+
+import heapq
+import itertools
+import logging
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.errors import HarnessError, StudyError
+from gepa_terminus.harnesses import Harness, Run
+from gepa_terminus.pricing import Prices, priced
+from gepa_terminus.rollouts.health import Health
+from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.runtime import Runtime
+from gepa_terminus.rollouts.study import Study
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+logger = logging.getLogger(__name__)
+
+
+class Account(Protocol):
+    """Pays for an order's trials. Both methods are called under the pool's lock."""
+
+    def admit(self, job: Job) -> bool:
+        """Asked just before each try of a job. A refused job is done."""
+
+    def settle(self, job: Job, trial: Trial | None) -> None:
+        """Told of each admitted try. `trial` is None if it was cancelled before it cost anything."""
+
+
+@dataclass(eq=False)
+class Order:
+    """One caller's jobs, which an error ends together."""
+
+    account: Account | None = None
+    error: BaseException | None = None
+    open_jobs: set[Job] = field(default_factory=set)
+    claimed: Counter[str] = field(default_factory=Counter)
+    """How many of the study's trials, by key, this order has had."""
+
+
+@dataclass(eq=False)
+class Flight:
+    order: Order
+    run: Run
+    jobs: dict[str, Job]
+    """By task id, until each one's trial ends."""
+    started: float
+
+    @property
+    def slots(self) -> int:
+        return min(self.run.slots, len(self.jobs))
+
+
+class Pool:
+    def __init__(
+        self,
+        harness: Harness,
+        *,
+        n_concurrent: int,
+        runs_dir: Path,
+        prompt_path: Path,
+        max_retries: int = 2,
+        prices: Prices | None = None,
+        study: Study | None = None,
+        runtime: Runtime | None = None,
+    ) -> None:
+        self.harness, self.study, self.prices = harness, study, prices or {}
+        self.runtime = runtime or Runtime()
+        self.flights: set[Flight] = set()
+        self.usage = Usage()
+        """Of every trial that this pool ran, retried ones too."""
+        self._runs_dir, self._prompt_path, self._max_retries = runs_dir, prompt_path, max_retries
+        self._health = Health(n_concurrent)
+        self._queue: list[tuple[float, float, int, Order, list[Job]]] = []
+        self._arrivals = itertools.count()
+        self._seconds: dict[str, float] = {}
+        self._busy = 0
+
+    @contextmanager
+    def order(self, account: Account | None = None) -> Iterator[Order]:
+        """Leaving the block cancels what is unfinished, and waits until nothing of it is running."""
+        order = Order(account)
+        try:
+            yield order
+        except HarnessError:
+            if self.study:  # Trials that are being tested are paid for, and the study can keep them.
+                with self.runtime.lock:
+                    alone = {job for f in self.flights if len(f.run.task_ids) == 1 for job in f.jobs.values()}
+                    self.cancel(order, order.open_jobs - alone)
+                self.runtime.wait(lambda: not order.open_jobs)
+            raise
+        finally:
+            self.cancel(order, order.open_jobs)
+            self.runtime.wait(lambda: all(flight.order is not order for flight in self.flights))
+
+    def submit(self, order: Order, groups: Iterable[Sequence[Job]]) -> None:
+        """Queue jobs. A group shares one run of the harness: one candidate, one model, distinct tasks."""
+        with self.runtime.lock:
+            for group in groups:
+                if jobs := [job for job in group if not self._reuse(order, job)]:
+                    order.open_jobs.update(jobs)
+                    self._enqueue(order, jobs)
+            self._dispatch()
+
+    def wait(self, order: Order, ready: Callable[[], Any] | None = None) -> None:
+        """Block until `ready()`, or until all of the order's jobs are done. Raises the order's error."""
+        self.runtime.wait(lambda: order.error or (ready() if ready else not order.open_jobs))
+        if order.error:
+            raise order.error
+
+    def cancel(self, order: Order, jobs: Iterable[Job], *, running_too: bool = True) -> None:
+        with self.runtime.lock:
+            running = {job for flight in self.flights for job in flight.jobs.values()}
+            for job in list(jobs):
+                job.cancelled = job.cancelled or running_too or job not in running
+                if job not in running:
+                    self._finish(order, job)
+            for flight in self.flights:
+                if flight.jobs and all(job.cancelled for job in flight.jobs.values()):
+                    flight.run.cancelled.set()
+            self._dispatch()
+
+    @property
+    def idle_slots(self) -> int:
+        """Slots that neither a running nor a queued job will take."""
+        queued = sum(not job.done for *_, jobs in self._queue for job in jobs)
+        return self._health.slots - self._busy - queued
+
+    def expected_seconds(self, task_id: str) -> float:
+        return self._seconds.get(task_id) or self.harness.tasks()[task_id].time_limit or 0
+
+    def _reuse(self, order: Order, job: Job) -> bool:
+        if self.study is None:
+            return False
+        key = self.study.key_of(job)
+        stored = self.study.graded(key, order.claimed[key])
+        order.claimed[key] += 1
+        if stored:
+            job.tries, job.reused, job.done = [stored], True, True
+        return job.done
+
+    def _enqueue(self, order: Order, jobs: list[Job]) -> None:
+        for job in jobs:
+            self._health.expect(job.task.task_id)
+        seconds = sum(self.expected_seconds(job.task.task_id) for job in jobs)
+        heapq.heappush(self._queue, (jobs[0].priority, -seconds, next(self._arrivals), order, jobs))
+
+    def _dispatch(self) -> None:
+        while self._queue:
+            *_, order, group = self._queue[0]
+            jobs, free = [job for job in group if not job.done], self._health.slots - self._busy
+            # A run keeps the concurrency that it started with, so a group waits for all that it can use.
+            if jobs and not order.error and free < min(len(jobs), self._health.slots):
+                return
+            heapq.heappop(self._queue)
+            for job in jobs:
+                if order.error or (order.account and not order.account.admit(job)):
+                    self._finish(order, job)
+            if jobs := [job for job in jobs if not job.done]:
+                self._launch(order, jobs, free)
+
+    def _launch(self, order: Order, jobs: list[Job], slots: int) -> None:
+        run = Run(
+            candidate=jobs[0].candidate,
+            model_name=jobs[0].task.model_name,
+            task_ids=tuple(job.task.task_id for job in jobs),
+            slots=slots,
+            folder=self._runs_dir / f"temp_gepa_run_{time.strftime('%Y%m%d%H%M%S')}_{uuid.uuid4().hex[:8]}",
+            prompt_path=self._prompt_path,
+        )
+        flight = Flight(order, run, {job.task.task_id: job for job in jobs}, self.runtime.now())
+        if self.study:
+            self.study.note_launch(run.folder, jobs)
+        self.flights.add(flight)
+        self._busy += flight.slots
+        self.runtime.run(
+            self.harness,
+            run,
+            lambda trial: self._on_trial(flight, trial),
+            lambda end: self._on_end(flight, end),
+        )
+
+    def _on_trial(self, flight: Flight, trial: Trial) -> None:
+        job, model = flight.jobs[trial.task_id], flight.run.model_name
+        usage = priced(trial.usage, model, self.prices) if model in self.prices else trial.usage
+        trial = trial.replace(model_name=model, usage=usage)
+        if self.study:
+            trial = self.study.add(flight.run.folder, trial)
+        level = logging.WARNING if trial.outcome == "ungraded" and not job.cancelled else logging.INFO
+        logger.log(level, "%s is %s. %s", trial.task_id, trial.outcome, trial.reason)
+        with self.runtime.lock:
+            self.usage += usage
+            if trial.seconds and trial.outcome != "ungraded":
+                self._seconds[trial.task_id] = trial.seconds
+            self._release(flight, job, trial)
+            if not (job.cancelled and trial.cause is Cause.UNFINISHED):
+                job.tries.append(trial)
+                try:
+                    self._health.note(trial)
+                except HarnessError as error:
+                    flight.order.error = flight.order.error or error
+            if job.tries and job.may_retry(self._max_retries):
+                self._enqueue(flight.order, [job])
+            else:
+                self._finish(flight.order, job)
+            self._dispatch()
+
+    def _on_end(self, flight: Flight, end: Future[None]) -> None:
+        order = flight.order
+        order.error = order.error or end.exception()
+        for job in list(flight.jobs.values()):
+            if not (job.cancelled or order.error):
+                order.error = HarnessError(f"The harness gave no trial of {job.task.task_id}.")
+            self._release(flight, job, None)
+            self._finish(order, job)
+        self.flights.remove(flight)
+        try:
+            if self.study and not isinstance(order.error, StudyError):
+                self.study.forget_launch(flight.run.folder)
+            self._dispatch()
+        except Exception as error:  # A full disk, say. Nobody but the order's owner can be told.
+            order.error = order.error or error
+
+    def _release(self, flight: Flight, job: Job, trial: Trial | None) -> None:
+        self._busy -= flight.slots
+        del flight.jobs[job.task.task_id]
+        self._busy += flight.slots
+        if flight.order.account:
+            flight.order.account.settle(job, trial)
+
+    def _finish(self, order: Order, job: Job) -> None:
+        job.done = True
+        order.open_jobs.discard(job)

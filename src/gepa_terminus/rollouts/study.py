@@ -1,0 +1,210 @@
+"""A folder that keeps every finished trial, so that none is paid for twice."""
+
+import hashlib
+import json
+import sqlite3
+import threading
+import time
+import weakref
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from gepa_terminus.errors import StudyError
+from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses.datasets import digest_of
+from gepa_terminus.harnesses.reading import read_run
+from gepa_terminus.rollouts.job import Job
+from gepa_terminus.task import Candidate, TerminalBenchTask
+from gepa_terminus.trial import Transcript, Trial
+
+FORMAT_VERSION = 1
+FILE_NAME = "study.sqlite3"
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE candidates (id TEXT PRIMARY KEY, components TEXT NOT NULL);
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL, candidate TEXT NOT NULL REFERENCES candidates,
+    purpose TEXT NOT NULL, graded INTEGER NOT NULL, ended_at REAL NOT NULL, summary TEXT NOT NULL
+);
+CREATE INDEX trials_by_key ON trials (key, graded, id);
+CREATE TABLE transcripts (trial INTEGER PRIMARY KEY REFERENCES trials, zlib_json BLOB NOT NULL);
+CREATE TABLE launches (
+    folder TEXT, task_id TEXT, key TEXT NOT NULL, candidate TEXT NOT NULL, purpose TEXT NOT NULL,
+    model_name TEXT NOT NULL, PRIMARY KEY (folder, task_id)
+);
+CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+class Stored(NamedTuple):
+    key: str
+    candidate_id: str
+    purpose: str
+    ended_at: float
+    trial: Trial
+
+
+class StudyReader:
+    """Reads a study, even while another process is adding to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _query(self, sql: str, *values: Any) -> list[Any]:
+        if not (self.folder / FILE_NAME).is_file():
+            raise StudyError(f"{self.folder} holds no study. Give the folder that was the run's study_dir.")
+        with _connect(self.folder) as database:
+            return database.execute(sql, values).fetchall()
+
+    def candidates(self) -> dict[str, dict[str, str]]:
+        return {name: json.loads(text) for name, text in self._query("SELECT id, components FROM candidates")}
+
+    def trials(self) -> list[Stored]:
+        rows = self._query("SELECT key, candidate, purpose, ended_at, id, summary FROM trials ORDER BY id")
+        return [Stored._make([*row[:4], self._trial(*row[4:])]) for row in rows]
+
+    def note(self, name: str) -> Any:
+        rows = self._query("SELECT json FROM notes WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def _trial(self, row: int, summary: str) -> Trial:
+        return Trial(**json.loads(summary), transcript=partial(_read_transcript, self.folder, row))
+
+
+def _read_transcript(folder: Path, row: int) -> Transcript:
+    [(packed,)] = StudyReader(folder)._query("SELECT zlib_json FROM transcripts WHERE trial = ?", row)
+    return Transcript.model_validate_json(zlib.decompress(packed))
+
+
+@contextmanager
+def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
+    """One transaction."""
+    try:
+        with closing(sqlite3.connect(folder / FILE_NAME, timeout=60)) as database, database:
+            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise StudyError(
+                    f"The study {folder} has format {version}. Upgrade gepa-terminus to open it."
+                )
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise StudyError(
+            f"Cannot use the study {folder}: {error}. Check that the disk has room, and that {FILE_NAME} is "
+            "writable and whole. Finished trials stay in the run folders, and the next start takes them in."
+        ) from None
+
+
+class Study(StudyReader):
+    """A study that this process has locked, from first use until `close`."""
+
+    def __init__(self, folder: Path, harness: Harness) -> None:
+        super().__init__(folder)
+        self._harness = harness
+        self._guard = threading.Lock()
+        self._unlock: weakref.finalize | None = None
+        self._digest_of = cache(digest_of)
+
+    def open(self) -> None:
+        with self._guard:
+            if self._unlock:
+                return
+            self.folder.mkdir(parents=True, exist_ok=True)
+            # One lock object for each path, which counts its holders: this process may open a study again.
+            lock = FileLock(self.folder / "lock", blocking=False, thread_local=False, is_singleton=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise StudyError(
+                    f"Another process is using the study {self.folder}. Wait for it, or use another study_dir."
+                ) from None
+            self._unlock = weakref.finalize(self, lock.release)
+            with _connect(self.folder) as database:
+                if not database.execute("PRAGMA user_version").fetchone()[0]:
+                    database.executescript(_SCHEMA)
+            if lock.lock_counter == 1:
+                self._take_in_orphans()
+
+    def close(self) -> None:
+        with self._guard:
+            if self._unlock:
+                self._unlock()
+                self._unlock = None
+
+    def task_digest(self, task_id: str) -> str:
+        info = self._harness.tasks()[task_id]
+        return self._digest_of(info.folder) if info.folder else fingerprint(info.model_dump())
+
+    @cached_property
+    def _settings(self) -> str:
+        return fingerprint(self._harness.settings())
+
+    def key(self, candidate: Candidate, task: TerminalBenchTask, purpose: str) -> str:
+        """Trials with one key are interchangeable."""
+        parts = [task.task_id, self.task_digest(task.task_id), task.model_name, self._settings, purpose]
+        return fingerprint([dict(candidate), *parts])
+
+    def key_of(self, job: Job) -> str:
+        return self.key(job.candidate, job.task, job.purpose)
+
+    def graded(self, key: str, index: int) -> Trial | None:
+        sql = "SELECT id, summary FROM trials WHERE key = ? AND graded = 1 ORDER BY id LIMIT 1 OFFSET ?"
+        rows = self._query(sql, key, index)
+        return self._trial(*rows[0]) if rows else None
+
+    def set_note(self, name: str, value: Any) -> None:
+        with _connect(self.folder) as database:
+            database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def note_launch(self, folder: Path, jobs: Sequence[Job]) -> None:
+        """Remember where trials will appear, in case this process dies before it has stored them."""
+        candidate = dict(jobs[0].candidate)
+        name = fingerprint(candidate)
+        rows = [
+            (str(folder), j.task.task_id, self.key_of(j), name, j.purpose, j.task.model_name) for j in jobs
+        ]
+        with _connect(self.folder) as database:
+            database.execute("INSERT OR IGNORE INTO candidates VALUES (?, ?)", (name, json.dumps(candidate)))
+            database.executemany("INSERT INTO launches VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def add(self, folder: Path, trial: Trial) -> Trial:
+        """Store a launched trial, and return it with its transcript now read from the study."""
+        packed = zlib.compress(trial.transcript.model_dump_json().encode(), 3)
+        where = (str(folder), trial.task_id)
+        with _connect(self.folder) as database:
+            row = database.execute(
+                "INSERT INTO trials (key, candidate, purpose, graded, ended_at, summary) "
+                "SELECT key, candidate, purpose, ?, ?, ? FROM launches WHERE folder = ? AND task_id = ?",
+                (trial.outcome != "ungraded", time.time(), json.dumps(trial.summary()), *where),
+            ).lastrowid
+            assert row
+            database.execute("INSERT INTO transcripts VALUES (?, ?)", (row, packed))
+            database.execute("DELETE FROM launches WHERE folder = ? AND task_id = ?", where)
+        return trial.replace(transcript=partial(_read_transcript, self.folder, row))
+
+    def forget_launch(self, folder: Path) -> None:
+        with _connect(self.folder) as database:
+            database.execute("DELETE FROM launches WHERE folder = ?", (str(folder),))
+
+    def _take_in_orphans(self) -> None:
+        """Store what a dead process's runs had finished, and what the unfinished trials had cost."""
+        for (folder,) in self._query("SELECT DISTINCT folder FROM launches"):
+            models = dict(self._query("SELECT task_id, model_name FROM launches WHERE folder = ?", folder))
+            trials: list[Trial] = []
+            with suppress(FileNotFoundError, ValueError):  # The run had not got as far as a trial.
+                trials = read_run(folder)
+            for trial in trials:
+                if model_name := models.pop(trial.task_id, None):
+                    self.add(Path(folder), trial.replace(model_name=model_name))
+            self.forget_launch(Path(folder))
