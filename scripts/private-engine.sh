@@ -39,7 +39,7 @@ get_programs() {
     [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
     have docker || apt_install docker-cli # A package of its own since Debian 13.
     # apt has also set the new daemons to start at boot.
-    if [ ${#units[@]} != 0 ] && have systemctl; then quietly systemctl disable "${units[@]}"; fi
+    if [ ${#units[@]} != 0 ] && have systemctl; then quietly systemctl disable "${units[@]}" || true; fi
 }
 
 get_compose() {
