@@ -39,8 +39,8 @@ class Harness(Protocol):
         """Yield each task's trial as it ends. Several threads may be in here at once.
 
         A fault of one trial, a bad key too, is an ungraded `Trial`, and is not retried here. Once the run is
-        cancelled or the generator closed, stop soon and leave nothing running. A trial cut short is `UNFINISHED`,
-        with what it had cost, and may be left out if that is nothing.
+        cancelled or the generator closed, stop soon and leave nothing running. A trial cut short is
+        `UNFINISHED`, with what it had cost, and may be left out if that is nothing.
         """
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class StallGuard:
         if self._fruitless >= MOST_FRUITLESS_REFLECTIONS:
             self._fruitless = 0
             raise ReflectionError(
-                f"{MOST_FRUITLESS_REFLECTIONS} reflections in a row produced no new candidate. gepa's log has "
-                "the cause (its printed output, or run_log.txt in run_dir). Check the reflection model's "
+                f"{MOST_FRUITLESS_REFLECTIONS} reflections in a row produced no new candidate. gepa's log "
+                "has the cause (its printed output, or run_log.txt in run_dir). Check the reflection model's "
                 "name, key and credit."
             )

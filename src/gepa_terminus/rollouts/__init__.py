@@ -1,1 +1,1 @@
-"""Gets trials run: one pool of slots, retries of ungraded trials, and the study that keeps what was paid for."""
+"""Gets trials run: one pool of slots, retries, and the study that keeps what was paid for."""

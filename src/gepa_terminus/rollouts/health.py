@@ -48,7 +48,7 @@ class Health:
         if count >= STREAK_TRIALS and len(tasks) >= STREAK_TASKS and widespread:
             self._streak = []
             raise HarnessError(
-                f"{count} trials in a row, on {len(tasks)} tasks, could not be graded. The last ({last.path}): "
+                f"{count} trials in a row, on {len(tasks)} tasks, were ungraded. The last ({last.path}): "
                 f"{last.reason} Check the provider, the Docker engine and the network, then run again."
             )
 
@@ -63,8 +63,8 @@ class Health:
         self._caching_judged.add(trial.model_name)
         if not trial.usage.cache_read_tokens and listing_of(trial.model_name).get("supports_prompt_caching"):
             logger.warning(
-                "%s supports prompt caching, but read none of %d input tokens from the cache on %s. Trials may "
-                "cost ten times what they should. Check that no proxy or router drops the cache markers.",
+                "%s supports prompt caching, but read none of %d input tokens from the cache on %s. Trials "
+                "may cost ten times what they should. Check that no proxy or router drops the cache markers.",
                 trial.model_name,
                 trial.usage.total_input_tokens,
                 trial.task_id,

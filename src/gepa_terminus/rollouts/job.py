@@ -31,5 +31,5 @@ class Job:
     def may_retry(self, max_retries: int) -> bool:
         if self.cancelled or self.tries[-1].outcome != "ungraded":
             return False
-        # A fault after the agent ran costs a whole trial each time, and if it repeats it will go on repeating.
+        # A fault after the agent ran costs a whole trial each time, and one repeat says enough.
         return len(self.tries) <= max_retries and sum(trial.rule.after_agent for trial in self.tries) < 2

@@ -127,7 +127,7 @@ class Study(StudyReader):
                 lock.acquire()
             except Timeout:
                 raise StudyError(
-                    f"Another process is using the study {self.folder}. Wait for it, or use another study_dir."
+                    f"Another process is using the study {self.folder}. Wait, or use another study_dir."
                 ) from None
             self._unlock = weakref.finalize(self, lock.release)
             with _connect(self.folder) as database:

@@ -47,7 +47,7 @@ class Supervision:
 
 
 def time_limit_of(trial_folder: Path) -> float | None:
-    """`tb` does not tell an agent its limit, but the run's lock file leads to the task. None outside a run."""
+    """`tb` does not tell an agent its limit, but the run's lock file leads to it. None outside a run."""
     lock = read_json(trial_folder.parent.parent, "tb.lock")
     if not lock:
         return None

@@ -82,8 +82,8 @@ def _confirm_delivery(folder: Path, run: Run) -> None:
     elif _comparable(run.candidate[PROMPT]) not in _comparable(opening):
         raise HarnessError(
             f"The prompt did not reach the model unchanged in {folder}, so its score would say nothing about "
-            f"it. The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, and put "
-            "that text, without formatting it, into its first request."
+            f"it. The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, "
+            "and put that text, without formatting it, into its first request."
         )
 
 
