@@ -26,13 +26,16 @@ _POLL_SECONDS = 0.1
 def watch(child: Child, run: Run, task_ids: list[str], console: Path, patience: float) -> Iterator[Trial]:
     """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run."""
     waiting = {task_id: run.folder / task_id / f"{task_id}.1-of-1.{run.folder.name}" for task_id in task_ids}
-    last_news, list_size = time.monotonic(), 0
+    last_news, list_size, any_doomed = time.monotonic(), 0, False
     while True:
         stalled = time.monotonic() - last_news > patience
-        status = child.stop() if stalled or run.cancelled.is_set() else child.wait(_POLL_SECONDS)
+        pointless = run.cancelled.is_set() or (any_doomed and not waiting)
+        status = child.stop() if stalled or pointless else child.wait(_POLL_SECONDS)
         size = _size_of(run.folder / "results.json")
         finished = _finished(run, waiting) if size != list_size or status is not None else []
-        for trial in [*finished, *_doomed(waiting)]:
+        doomed = list(_doomed(waiting))
+        any_doomed = any_doomed or bool(doomed)
+        for trial in [*finished, *doomed]:
             if waiting.pop(trial.task_id, None):
                 last_news = time.monotonic()
                 yield trial
