@@ -33,6 +33,8 @@ class Command(BaseModel):
     cwd: Path
     log: Path
     clean_up: Call | None = None
+    grace_seconds: float = 0
+    """How long a stopped command has, after SIGTERM, to end by itself."""
     import_path: list[str] = []
     environment: dict[str, str | None] = {}
     """What has changed here since the server started. None removes a variable."""
@@ -51,10 +53,14 @@ class Child:
                 self._status = int(self._connection.recv_bytes())
         return self._status
 
-    def stop(self) -> int | None:
-        """End the command, and return once it has been cleaned up after."""
+    def interrupt(self) -> None:
+        """Begin to end the command."""
         with suppress(OSError):
             self._connection.send_bytes(b"stop")
+
+    def stop(self) -> int | None:
+        """End the command, and return once it has been cleaned up after."""
+        self.interrupt()
         return self.wait()
 
 

@@ -44,6 +44,9 @@ def _supervise(connection: Connection) -> None:
     process.start()
     assert process.pid
     wait([connection, process.sentinel])
+    if command.grace_seconds:
+        process.terminate()
+        process.join(command.grace_seconds)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.kill()  # It may not have made its group yet.
