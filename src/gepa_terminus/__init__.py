@@ -4,11 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gepa_terminus.errors import BudgetError as BudgetError
+    from gepa_terminus.search.comparison import Comparison as Comparison
+    from gepa_terminus.search.result import Result as Result
+    from gepa_terminus.search.compare import compare as compare
+    from gepa_terminus.search.optimize import optimize as optimize
+    from gepa_terminus.search.splits import split_tasks as split_tasks
     from gepa_terminus.adapter import TerminusAdapter as TerminusAdapter
     from gepa_terminus.causes import Cause as Cause
     from gepa_terminus.errors import HarnessError as HarnessError
     from gepa_terminus.errors import ReflectionError as ReflectionError
     from gepa_terminus.errors import StudyError as StudyError
+    from gepa_terminus.harnesses.harbor.host.agent import HostAgent as HostAgent
+    from gepa_terminus.harnesses.harbor.host.sandbox import Sandbox as Sandbox
+    from gepa_terminus.harnesses.harbor.runner import Harbor as Harbor
     from gepa_terminus.harnesses.reading import read_run as read_run
     from gepa_terminus.harnesses.tb.agent import Terminus2Wrapper as Terminus2Wrapper
     from gepa_terminus.harnesses.tb.agent import TerminusWrapper as TerminusWrapper
@@ -16,6 +25,8 @@ if TYPE_CHECKING:
     from gepa_terminus.harnesses.tb.functions import run_agent_tb as run_agent_tb
     from gepa_terminus.harnesses.tb.runner import TerminalBench as TerminalBench
     from gepa_terminus.pricing import Price as Price
+    from gepa_terminus.skills import read_skills as read_skills
+    from gepa_terminus.skills import write_skills as write_skills
     from gepa_terminus.task import TerminalBenchTask as TerminalBenchTask
     from gepa_terminus.trial import Check as Check
     from gepa_terminus.trial import Trial as Trial
@@ -23,11 +34,17 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, since the agents alone take seconds to load.
 _HOMES = {
+    "BudgetError": "errors",
     "Cause": "causes",
     "Check": "trial",
+    "Comparison": "search.comparison",
+    "Harbor": "harnesses.harbor.runner",
     "HarnessError": "errors",
+    "HostAgent": "harnesses.harbor.host.agent",
     "Price": "pricing",
     "ReflectionError": "errors",
+    "Result": "search.result",
+    "Sandbox": "harnesses.harbor.host.sandbox",
     "StudyError": "errors",
     "TerminalBench": "harnesses.tb.runner",
     "TerminalBenchTask": "task",
@@ -36,9 +53,14 @@ _HOMES = {
     "TerminusWrapper": "harnesses.tb.agent",
     "Trial": "trial",
     "Usage": "usage",
+    "compare": "search.compare",
     "get_results": "harnesses.tb.functions",
+    "optimize": "search.optimize",
     "read_run": "harnesses.reading",
+    "read_skills": "skills",
     "run_agent_tb": "harnesses.tb.functions",
+    "split_tasks": "search.splits",
+    "write_skills": "skills",
 }
 __all__ = list(_HOMES)
 

@@ -3,19 +3,30 @@
 from os import PathLike
 from pathlib import Path
 
+from gepa_terminus.harnesses.harbor import reader as harbor_reader
 from gepa_terminus.harnesses.tb import reader as tb_reader
 from gepa_terminus.trial import Trial
 
 
-def read_run(path: str | PathLike[str]) -> list[Trial]:
+def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> list[Trial]:
     """Read a `tb` run, a Harbor job, one trial, or any folder that holds some.
 
     Folders may have been renamed, nested or thinned out. No Docker is needed, and nothing is written.
+    `reward_key` names the reward that counts, where Harbor trials have several and none is called `reward`.
     """
     folder = Path(path).expanduser().resolve()
     if not folder.exists():
         raise FileNotFoundError(f"{path} does not exist. Give the folder of a run, a job or a trial.")
-    trials = tb_reader.read_trials(folder.parent if folder.is_file() else folder)
+    on_harbor: list[Trial] = []
+
+    def take_if_on_harbor(found: Path, subfolders: list[str], files: list[str]) -> bool:
+        if is_trial := harbor_reader.is_trial(found, subfolders, files):
+            on_harbor.append(harbor_reader.read_trial(found, reward_key))
+        return is_trial
+
+    # One walk serves both, so that neither looks for verdicts in a folder that the other's agent could write.
+    on_tb = tb_reader.read_trials(folder.parent if folder.is_file() else folder, take_if_on_harbor)
+    trials = on_tb + sorted(on_harbor, key=lambda trial: str(trial.path))
     if not trials:
         raise ValueError(f"{path} holds no trials. Give the folder of a run, a job or a trial.")
     return trials

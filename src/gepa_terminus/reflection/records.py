@@ -5,6 +5,8 @@ from typing import Any, NotRequired, TypedDict
 
 from gepa_terminus.reflection.feedback import FAILED, SOLVED, explain
 from gepa_terminus.reflection.history import condense
+from gepa_terminus.reflection.skills import describe_use
+from gepa_terminus.skills import skill_name
 from gepa_terminus.task import PROMPT, Candidate
 from gepa_terminus.trial import Message, Trial
 
@@ -43,13 +45,16 @@ def records_for(
     if component not in candidate:
         raise ValueError(f"The candidate has no component {component!r}. It has {sorted(candidate)}.")
     graded = (trajectory for trajectory in trajectories if trajectory.get("outcome") != "ungraded")
-    return [_record(trajectory, candidate.get(PROMPT, ""), budget) for trajectory in graded]
+    return [_record(trajectory, component, candidate, budget) for trajectory in graded]
 
 
-def _record(trajectory: Trajectory, prompt: str, budget: int) -> Record:
+def _record(trajectory: Trajectory, component: str, candidate: Candidate, budget: int) -> Record:
+    prompt, skill = candidate.get(PROMPT, ""), skill_name(component)
+    use = describe_use(skill, candidate[component], trajectory["messages"]) if skill else ""
     feedback = SOLVED if trajectory["success"] else FAILED + trajectory["failed_reason"]
-    room = max(budget - len(feedback) - len(prompt), budget // 2)
+    room = max(budget - len(feedback) - len(prompt) - len(use), budget // 2)
     history = condense(
         trajectory["messages"], task=trajectory.get("instruction", ""), prompt=prompt, budget=room
     )
-    return {"Message History": history, "Instruction Prompt": prompt, "Feedback": feedback}
+    record = {"Message History": history, "Instruction Prompt": prompt, "Feedback": feedback}
+    return record | {"Skill Use": use} if use else record

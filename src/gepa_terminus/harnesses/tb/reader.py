@@ -1,6 +1,7 @@
 """`tb` run folders into trials."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ _FAILURE_MODES = {
 }
 
 type Ending = tuple[Cause, str]
+type Taken = Callable[[Path, list[str], list[str]], bool]
+"""Whether a folder, with these subfolders and files, is another harness's trial."""
 
 
 class Result(BaseModel):
@@ -64,10 +67,10 @@ class RunFolder:
         return list(filter(None, map(parse_result, entries))) if isinstance(entries, list) else []
 
 
-def read_trials(root: Path) -> list[Trial]:
+def read_trials(root: Path, taken: Taken = lambda *_: False) -> list[Trial]:
     """Every trial below `root`, each once, though both its folder and its run's list tell of it."""
     runs: dict[Path, RunFolder] = {}
-    folders, listed = _find(root)
+    folders, listed = _find(root, taken)
     trials = []
     for folder in folders:
         result = parse_result(read_json(folder, "results.json"))
@@ -87,7 +90,7 @@ def read_trials(root: Path) -> list[Trial]:
     return sorted(trials, key=lambda trial: (str(trial.path), trial.task_id))
 
 
-def _find(root: Path) -> tuple[list[Path], dict[Path, dict[str, Result]]]:
+def _find(root: Path, taken: Taken) -> tuple[list[Path], dict[Path, dict[str, Result]]]:
     folders, listed = [], {}
     for parent, subfolders, files in os.walk(root):
         folder = Path(parent)
@@ -97,6 +100,8 @@ def _find(root: Path) -> tuple[list[Path], dict[Path, dict[str, Result]]]:
         elif "is_resolved" in content or {"panes", "agent-logs"} <= set(subfolders):
             folders.append(folder)
             subfolders.clear()  # The agent could write below here, so nothing there is a verdict.
+        elif taken(folder, subfolders, files):
+            subfolders.clear()
     return folders, listed
 
 

@@ -1,6 +1,7 @@
 """What the packaged agent knows about its episode and `tb` does not keep."""
 
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -34,8 +35,9 @@ class AgentRecord(BaseModel):
         draft.replace(trial_folder / FILE_NAME)
 
     @classmethod
-    def load(cls, trial_folder: Path) -> "AgentRecord | None":
+    def load(cls, trial_folder: Path) -> Self | None:
+        content = read_json(trial_folder, FILE_NAME)
         try:
-            return cls.model_validate(read_json(trial_folder, FILE_NAME) or None)
+            return cls.model_validate(content) if content else None
         except ValidationError:
             return None

@@ -1,0 +1,89 @@
+"""What runs in the launcher's child processes. Importing this is the slow part of starting Harbor."""
+
+import asyncio
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import litellm
+import openai.resources  # noqa: F401
+from harbor import DatasetConfig
+from harbor.tasks.client import TaskClient
+
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.harbor import inspection, local_docker, terminus  # noqa: F401
+from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
+from gepa_terminus.harnesses.harbor.leftovers import remove_trial
+from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
+from gepa_terminus.redaction import scrub_folder
+
+os.environ["HARBOR_TELEMETRY"] = "0"
+litellm.suppress_debug_info = True
+# Loaded once here, the tokenizer is shared by all trials.
+litellm.token_counter(model="gpt-4", text="warm")
+
+
+def run_trial(plan_file: str) -> None:
+    plan = Plan.model_validate_json(Path(plan_file).read_bytes())
+    tempfile.tempdir = str(plan.scratch)  # Even a killed trial then leaves no temporary file.
+    Driver(plan).run()
+
+
+def clean_up(plan_file: str) -> None:
+    """Remove what this trial, and no other, still has on the engine, and any key that reached its files."""
+    plan = Plan.model_validate_json(Path(plan_file).read_bytes())
+    try:
+        if (
+            plan.on_local_docker
+            and not (plan.scratch / TIDY_MARK).exists()
+            and remove_trial(plan.folder.name)
+        ):
+            time.sleep(1)  # The engine finishes creating what a killed Compose had asked for.
+            remove_trial(plan.folder.name)
+        with suppress(OSError):  # The reader finds the logs in either place.
+            publish_logs(plan.folder)
+        plan.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(plan.scratch / "console.log", plan.folder)
+    finally:
+        shutil.rmtree(plan.scratch, ignore_errors=True)
+        scrub_folder(plan.folder)
+
+
+def inspect_setup(answer_file: str, config: str, *task_folders: str) -> None:
+    folders = [Path(folder) for folder in task_folders]
+    _answer(answer_file, lambda: inspection.inspect_setup(json.loads(config), folders).model_dump())
+
+
+def download(answer_file: str, dataset: str, registry: str, folder: str) -> None:
+    _answer(answer_file, lambda: asyncio.run(_download(dataset, registry, Path(folder))))
+
+
+def _answer(answer_file: str, work: Callable[[], Any]) -> None:
+    try:
+        answer = {"result": work()}
+    except (Exception, SystemExit) as error:  # Harbor's preflight checks exit.
+        answer = {"error": str(error) if isinstance(error, SystemExit | ValueError) else describe(error)}
+    Path(answer_file).write_text(json.dumps(answer))
+
+
+async def _download(dataset: str, registry: str, folder: Path) -> None:
+    name, _, version = dataset.partition("@")
+    source = {"ref" if "/" in name else "version": version or None}
+    if registry:
+        source["registry_url" if "://" in registry else "registry_path"] = registry
+    tasks = [task.get_task_id() for task in await DatasetConfig(name=name, **source).get_task_configs()]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "dataset")
+        draft.mkdir()
+        for result in (await TaskClient().download_tasks(tasks, output_dir=draft, export=True)).results:
+            if not result.path.is_relative_to(draft):  # A registry may list local folders.
+                shutil.copytree(result.path, draft / result.path.name)
+        if not folder.exists():  # Another process may have been quicker.
+            draft.rename(folder)

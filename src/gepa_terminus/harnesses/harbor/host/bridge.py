@@ -1,0 +1,198 @@
+"""The Harbor agent that stands for a host agent: it answers the calls of the function's process."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import litellm
+from harbor.agents.capabilities import AgentCapabilities
+from harbor.agents.options import AgentOptions
+from harbor.environments.base import BaseEnvironment
+from harbor.llms.utils import add_anthropic_caching
+from harbor.models.agent.context import AgentContext
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.harbor.episode import EMPTY_REPLY, Stopped, SupervisedAgent
+from gepa_terminus.harnesses.harbor.host.container import Container
+from gepa_terminus.harnesses.harbor.host.journal import Journal
+from gepa_terminus.harnesses.harbor.host.sandbox import ContextOverflowError, Execution, SandboxError
+from gepa_terminus.harnesses.harbor.host.worker import Worker
+from gepa_terminus.harnesses.harbor.trajectory import Json, text_of
+from gepa_terminus.pricing import priced
+from gepa_terminus.redaction import redact_known
+from gepa_terminus.task import Candidate
+from gepa_terminus.usage import Usage
+
+_POLL_SECONDS = 0.1
+
+
+class HostOptions(AgentOptions):
+    patience: float | None = None
+
+
+class HostBridge(SupervisedAgent):
+    capabilities = AgentCapabilities(atif=True, skills=True)
+    options_model = HostOptions
+    options: HostOptions
+
+    @staticmethod
+    def name() -> str:
+        return "host-agent"
+
+    def version(self) -> str:
+        return "1"
+
+    def employ(self, workers: list[Worker], candidate: Candidate) -> None:
+        """Take one process for each of the task's steps."""
+        self._idle, self._candidate = workers, dict(candidate)
+        self.patience = self.options.patience
+
+    async def setup(self, environment: BaseEnvironment) -> None:
+        """Wait for the function's imports, which are no part of its time."""
+        for worker in self._idle:
+            await _has_news(worker)
+
+    async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+        worker = self._idle.pop()
+        self._task = (instruction, self._candidate, environment.session_id, self.model_name, self.skills_dir)
+        self._container = Container(environment)
+        self._journal = Journal(self.logs_dir / "trajectory.json", self.model_name or "")
+        self._last_reply_empty = self._ended = False
+        try:
+            await self.run_episode(lambda: self._serve(worker), context)
+        finally:
+            self._journal.save()
+
+    async def _serve(self, worker: Worker) -> None:
+        calls = set()
+        try:
+            while await _has_news(worker) and (descriptors := socket.recv_fds(worker.switchboard, 1, 1)[1]):
+                calls.add(call := asyncio.create_task(self._answer(Connection(descriptors[0]), worker)))
+                call.add_done_callback(calls.discard)
+        finally:
+            worker.kill()
+            for call in list(calls):
+                call.cancel()
+        if not self._ended:
+            self.episode.stop(Cause.AGENT_CRASH, f"its process died with status {worker.process.exitcode}")
+
+    async def _answer(self, connection: Connection, worker: Worker) -> None:
+        try:
+            method, args = await asyncio.to_thread(connection.recv)
+            if method != "end":
+                self.episode.check()
+            answer = await getattr(self, f"_on_{method}")(*args)
+        except Stopped:
+            worker.kill()  # First, so that the function gets no error that it might handle.
+            return
+        except (OSError, ContextOverflowError, SandboxError) as error:
+            answer = error
+        except Exception as error:
+            answer = SandboxError(describe(error))
+        if isinstance(answer, SandboxError):  # A function that shrugged it off would be scored for it.
+            self.episode.note_ending(Cause.AGENT_CRASH, describe(answer))
+        if self._ended:
+            worker.kill()  # It may have left threads running.
+        with suppress(OSError):
+            await asyncio.to_thread(connection.send, answer)
+
+    async def _on_ready(self) -> tuple[Any, ...]:
+        return self._task
+
+    async def _on_end(self, ending: tuple[Cause, str] | None) -> None:
+        self._ended = True
+        if ending:
+            self.episode.note_ending(*ending)
+        elif self._last_reply_empty:
+            self.episode.note_ending(Cause.PROVIDER, EMPTY_REPLY)
+        self.episode.record.declared_done = not self.episode.ending
+
+    async def _on_execute(self, command: str, timeout: float | None) -> Execution:
+        self.episode.note_action(command)
+        try:
+            result = await self._container.execute(command, timeout)
+        except BaseException:
+            self._journal.note_command("execute", {"command": command}, "[The command did not finish.]")
+            raise
+        status = f"\n[exit status {result.exit_code}]" if result.exit_code else ""
+        self._journal.note_command("execute", {"command": command}, result.output + status)
+        return result
+
+    async def _on_upload(self, path: str, content: bytes) -> None:
+        self.episode.note_action(f"(upload {path})")
+        await self._container.upload(path, content)
+        self._journal.note_command("upload", {"path": path}, f"{len(content)} bytes written")
+
+    async def _on_download(self, path: str) -> bytes:
+        content = await self._container.download(path)
+        self._journal.note_command("download", {"path": path}, f"{len(content)} bytes read")
+        return content
+
+    async def _on_complete(self, messages: list[Json], options: dict[str, Any]) -> Json:
+        episode = self.episode
+        episode.record.metered = True
+        self._note_request(messages)
+        model = options.get("model", episode.model_name)
+        defaults = {
+            "model": model,
+            "timeout": episode.clock.call_timeout,
+            "drop_params": True,
+            "max_retries": 0,
+        }
+        marked = "cache_control" in str(messages)
+        request = (
+            defaults | options | {"messages": messages if marked else add_anthropic_caching(messages, model)}
+        )
+
+        async def attempt() -> Json:
+            reply = await litellm.acompletion(**request | {"stream": False})
+            episode.note_reply(reply)
+            choice = reply.choices[0]
+            if choice.finish_reason != "length" or choice.message.content:
+                episode.require_content(choice.message.content or choice.message.tool_calls, choice)
+            elif not choice.message.tool_calls:
+                episode.stop(Cause.OUTPUT_OVERFLOW, "finish_reason was length, and the reply was empty")
+            return {"content": ""} | choice.message.model_dump(exclude_none=True, warnings=False)
+
+        try:
+            message = await episode.call_model(attempt)
+        except Exception as overflow:
+            raise ContextOverflowError(describe(overflow)) from None
+        self._note_reply(message)
+        return message
+
+    async def _on_record(self, messages: list[Json], reply: Json, usage: Usage | None) -> None:
+        if usage and not usage.cost:
+            usage = priced(usage, self.episode.model_name)
+        self.episode.note_usage(usage or Usage(cost=None))
+        self._note_request(messages)
+        self._note_reply(reply)
+
+    def _note_request(self, messages: list[Json]) -> None:
+        record = self.episode.record
+        record.opening = record.opening or redact_known(
+            "\n".join(text_of(m.get("content")) for m in messages)
+        )
+        self._journal.note_request(messages)
+
+    def _note_reply(self, reply: Json) -> None:
+        self._last_reply_empty = not (reply.get("content") or reply.get("tool_calls"))
+        self._journal.note_reply(reply)
+        self.episode.record.turns += 1
+        self.episode.save()
+
+
+async def _has_news(worker: Worker) -> bool:
+    """Wait until the worker calls, or has ended. A process that it forked may be holding its socket open."""
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(worker.switchboard, readable.set)
+    try:
+        while not readable.is_set() and worker.process.is_alive():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(readable.wait(), _POLL_SECONDS)
+    finally:
+        loop.remove_reader(worker.switchboard)
+    return readable.is_set()

@@ -1,0 +1,99 @@
+"""What a host agent's function is given. Each method is a call to the trial's own process."""
+
+import socket
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from gepa_terminus.usage import Usage
+
+type ChatMessage = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Execution:
+    output: str
+    """Standard output and standard error together."""
+    exit_code: int
+    """124 if the command ran out of time."""
+    truncated: bool = False
+
+
+class SandboxError(RuntimeError):
+    """The sandbox itself failed, as opposed to a command in it."""
+
+
+class ContextOverflowError(RuntimeError):
+    """The messages do not fit the model's context window. Shorten them, or let this end the trial."""
+
+
+class Line:
+    """Each call has a connection of its own, so several threads may call at once."""
+
+    def __init__(self, switchboard: socket.socket) -> None:
+        self._switchboard = switchboard
+
+    def call(self, method: str, *args: Any) -> Any:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._switchboard, [b"."], [theirs.fileno()])
+        with Connection(ours.detach()) as connection:
+            connection.send((method, args))
+            answer = connection.recv()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+class Model:
+    """The task's model. Calls made or recorded here are what reflection sees and what the budget counts."""
+
+    def __init__(self, line: Line, name: str) -> None:
+        self._line = line
+        self.name = name
+        """Its litellm name."""
+
+    def complete(self, messages: Sequence[ChatMessage], **options: Any) -> dict[str, Any]:
+        """The model's next message, in OpenAI's format. `options`, such as `tools`, go to litellm.
+
+        A failing call is retried off the agent's clock. If it keeps failing, the trial ends ungraded.
+        """
+        return self._line.call("complete", [dict(message) for message in messages], options)
+
+    def record(
+        self, messages: Sequence[ChatMessage], reply: ChatMessage | str, usage: Usage | None = None
+    ) -> None:
+        """Note a call that was made with a client of your own. A `usage` without a cost is priced for you."""
+        message = {"role": "assistant", "content": reply} if isinstance(reply, str) else dict(reply)
+        self._line.call("record", [dict(message) for message in messages], message, usage)
+
+
+class Sandbox:
+    """The task's container, and the task's `model`."""
+
+    def __init__(self, line: Line, name: str, model_name: str, skills_folder: str | None) -> None:
+        self._line = line
+        self.name = name
+        self.model = Model(line, model_name)
+        self.skills_folder = skills_folder
+        """Where the container has the candidate's skills, if it has any."""
+
+    def execute(self, command: str, *, timeout: float | None = None) -> Execution:
+        """Run a command in a new bash, in the task's working folder. Output is cut after a megabyte."""
+        if not isinstance(command, str) or "\0" in command:
+            raise ValueError(f"A command is text without NUL characters, not {command!r:.100}.")
+        return self._line.call("execute", command, timeout)
+
+    def upload_files(self, files: Mapping[str, bytes | str] | Iterable[tuple[str, bytes | str]]) -> None:
+        """Write files, given by path, and any folders above them. Raises `OSError` as `open` would."""
+        for path, content in dict(files).items():
+            self._line.call(
+                "upload", str(path), content.encode() if isinstance(content, str) else bytes(content)
+            )
+
+    def download_files(self, paths: Iterable[str]) -> list[bytes]:
+        """The contents of some files. Raises `OSError` as `open` would."""
+        if isinstance(paths, str):
+            raise TypeError(f"Give a list of paths, such as [{paths!r}].")
+        return [self._line.call("download", str(path)) for path in paths]

@@ -1,0 +1,240 @@
+"""Harbor's trial folders into trials."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from gepa_terminus.causes import RULES, Cause
+from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
+from gepa_terminus.harnesses.harbor.checks import failure_to_start, read_checks, read_output
+from gepa_terminus.harnesses.harbor.endings import Ending, ending_of, provider_behind_timeout, setup_failure
+from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
+from gepa_terminus.harnesses.harbor.spending import reported_usage
+from gepa_terminus.harnesses.harbor.trajectory import declares_done, field, read_conversation, steps
+from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
+from gepa_terminus.redaction import redact
+from gepa_terminus.trial import Check, Transcript, Trial
+
+_TOP = Path()
+
+
+class RewardKeyError(ValueError):
+    """A trial has several rewards, and nothing says which of them counts."""
+
+
+class Raised(BaseModel):
+    exception_type: str
+    exception_message: str = ""
+    occurred_at: str | None = None
+
+
+class Graded(BaseModel):
+    rewards: dict[str, FiniteFloat] | None = None
+
+
+class Stage(BaseModel):
+    """One run of the agent and the tests: a whole trial, or one step of a multi-step trial."""
+
+    step_name: str = ""
+    agent_result: dict[str, Any] | None = None
+    verifier_result: Graded | None
+    exception_info: Raised | None = None
+    agent_execution: dict[str, Any] | None = None
+    verifier: dict[str, Any] | None = None
+
+    @property
+    def folder(self) -> Path:
+        return Path("steps", Path(self.step_name).name) if self.step_name else _TOP
+
+    @property
+    def rewards(self) -> dict[str, float]:
+        return (self.verifier_result and self.verifier_result.rewards) or {}
+
+
+class Result(Stage):
+    """The part of Harbor's result that we use, which all its versions have in common."""
+
+    task_name: str
+    config: dict[str, Any] | None = None
+    agent_info: dict[str, Any] | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+    step_results: list[Stage] | None = None
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self.step_results or [self]
+
+
+def is_trial(folder: Path, subfolders: list[str], files: list[str]) -> bool:
+    """A job's folder has a config.json and a result.json too."""
+    present = [name for name in ("config.json", "result.json") if name in files]
+    if "trial.log" in files or (present and "verifier" in subfolders):
+        return True
+    return any("trial_name" in read_json(folder, name) for name in present)
+
+
+def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
+    record = TrialRecord.load(folder) or TrialRecord()
+    try:
+        result = Result.model_validate(read_json(folder, "result.json"))
+    except ValidationError:
+        return _unfinished(folder, record)
+    reward = _reward(result, reward_key or record.reward_key, folder)
+    solved = reward is not None and reward >= 1
+    checks: list[Check] = []
+    outputs = []
+    for stage in result.stages:
+        outputs.append("" if solved else read_output(folder, stage.folder / "verifier"))
+        found = read_checks(folder, stage.folder / "verifier", None if solved else outputs[-1])
+        prefix = stage.step_name and f"{stage.step_name}: "
+        checks += [c.model_copy(update={"name": prefix + c.name}) for c in found] if prefix else found
+    cause, evidence = _judge(result, reward, tuple(checks), outputs, folder, record)
+    model_name = record.model_name or _model_name(result.config, result.agent_info)
+    runs = [(s.folder / "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
+    parts = [stage.folder for stage in result.stages]
+    return Trial(
+        task_id=record.task_id or _task_id(result.config, result.task_name),
+        cause=cause,
+        evidence=evidence,
+        reward=None if RULES[cause].outcome == "ungraded" else reward,
+        checks=checks,
+        seconds=seconds_between(result.started_at, result.finished_at),
+        path=folder,
+        model_name=model_name,
+        instruction=record.instruction,
+        declared_done=record.declared_done or (not record.metered and _said_done(result, cause, folder)),
+        usage=record.usage if record.metered else partial(reported_usage, folder, runs, model_name),
+        transcript=partial(read_transcript, folder, parts),
+    )
+
+
+def read_transcript(folder: Path, parts: list[Path]) -> Transcript:
+    messages, actions = [], []
+    for part in parts:
+        private = PRIVATE_LOGS / part / "agent"
+        said, done = read_conversation(folder, private if (folder / private).is_dir() else part / "agent")
+        messages += said
+        actions += done
+    output = "\n".join(read_output(folder, part / "verifier") for part in parts)
+    return Transcript(messages=messages, actions=actions, test_output=redact(output))
+
+
+def _unfinished(folder: Path, record: TrialRecord) -> Trial:
+    """reward.txt may be there, but only result.json says that the tests wrote it."""
+    config = read_json(folder, "config.json")
+    model_name = record.model_name or _model_name(config, None)
+    done = sorted(step.relative_to(folder) for step in folder.glob("steps/*"))
+    runs = [(part / "agent", None) for part in done or [_TOP]]
+    never_ran = record.task_id and record.phase in ("", "start", "environment-start")
+    stopped = (
+        record.stopped_by if record.stopped_by and RULES[record.stopped_by].outcome == "ungraded" else None
+    )
+    return Trial(
+        task_id=record.task_id or _task_id(config, folder.name.rpartition("__")[0] or folder.name),
+        cause=stopped or Cause.UNFINISHED,
+        evidence=record.error if stopped else "result.json is missing or malformed",
+        path=folder,
+        model_name=model_name,
+        instruction=record.instruction,
+        usage=record.usage
+        if record.metered or never_ran
+        else partial(reported_usage, folder, runs, model_name),
+        transcript=partial(read_transcript, folder, done or [_TOP]),
+    )
+
+
+def _task_id(config: Any, task_name: str) -> str:
+    """The task's folder. A trial's own name cuts it short, and a package's has an owner in front."""
+    name = field(config, "task", "path") or field(config, "task", "name") or task_name
+    return str(name).replace("\\", "/").rstrip("/").rpartition("/")[2] or task_name
+
+
+def _model_name(config: Any, agent_info: Any) -> str:
+    parts = (field(agent_info, "model_info", key) for key in ("provider", "name"))
+    return str(field(config, "agent", "model_name") or "/".join(map(str, filter(None, parts))))
+
+
+def _agent_ran(stage: Stage) -> bool:
+    return bool(stage.agent_execution or stage.agent_result or stage.rewards or not stage.exception_info)
+
+
+def _said_done(result: Result, cause: Cause, folder: Path) -> bool:
+    # Only Terminus says so, and only a wrong answer makes it worth reading the trajectory.
+    if cause is not Cause.WRONG_ANSWER or field(result.agent_info, "name") != "terminus-2":
+        return False
+    return any(map(declares_done, steps(folder, result.stages[-1].folder / "agent")[-1:]))
+
+
+def _reward(result: Result, key: str | None, folder: Path) -> float | None:
+    rewards = result.rewards
+    # Harbor's mean leaves out a step that was never graded, which would pass half a task for a whole one.
+    if not rewards or not all(stage.rewards for stage in result.stages):
+        return None
+    key = key or (next(iter(rewards)) if len(rewards) == 1 else "reward")
+    if key not in rewards:
+        raise RewardKeyError(
+            f"{folder} has the rewards {', '.join(sorted(rewards))}, and none called {key!r}. "
+            "Name the one that counts with reward_key."
+        )
+    return rewards[key]
+
+
+def _judge(
+    result: Result,
+    reward: float | None,
+    checks: tuple[Check, ...],
+    outputs: list[str],
+    folder: Path,
+    record: TrialRecord,
+) -> Ending:
+    if reward is not None and reward >= 1:
+        if first_failure(checks) and read_text(folder, "verifier/reward.txt").strip() == "0":
+            return Cause.TESTS_UNREADABLE, "a check failed and reward.txt says 0, yet reward.json says solved"
+        return Cause.PASSED, f"the reward was {reward:g}"
+    cause, evidence = _ending(result, folder, record)
+    if cause is Cause.TESTS_UNREADABLE:
+        return cause, failure_to_start(outputs[-1]) or f"{telling_line(outputs[-1])} {evidence}"
+    if RULES[cause].outcome == "ungraded":
+        return cause, evidence
+    if reward is None:
+        return Cause.TESTS_UNREADABLE, telling_line(outputs[-1]) or "the result has no reward"
+    for stage, output in zip(result.stages, outputs, strict=True):
+        unrewarded = not any(stage.rewards.values()) and (stage.step_name or not checks)
+        if unrewarded and (line := failure_to_start(output)):
+            return Cause.TESTS_UNREADABLE, line
+    all_green = checks and f"every reported check passed, but the reward was {reward:g}"
+    bare = f"the reward was {reward:g}. {telling_line(outputs[-1])}"
+    return cause, evidence or first_failure(checks) or all_green or bare
+
+
+def _ending(result: Result, folder: Path, record: TrialRecord) -> Ending:
+    """How the agent's part ended. Any fault outweighs an ending that is the agent's own."""
+    own: list[Ending] = [(record.stopped_by, record.error)] if record.stopped_by else []
+    for stage in [result, *(result.step_results or [])]:
+        if ending := _raised_in(stage, result, folder, record):
+            own.append(ending)
+    fault = next((ending for ending in own if RULES[ending[0]].outcome == "ungraded"), None)
+    return fault or (own[0] if own else (Cause.WRONG_ANSWER, ""))
+
+
+def _raised_in(stage: Stage, result: Result, folder: Path, record: TrialRecord) -> Ending | None:
+    raised = stage.exception_info
+    if raised is None:
+        return None
+    name, message = raised.exception_type, raised.exception_message
+    if not (_agent_ran(stage) or (stage is result and result.step_results)):
+        return setup_failure(name, message)
+    graded_at = field(result.stages[-1].verifier, "finished_at")
+    if result.rewards and (seconds_between(graded_at, raised.occurred_at) or 0) > 0:
+        return None  # Only taking the sandbox down went wrong.
+    cause, evidence = ending_of(name, message)
+    if cause is Cause.TIMEOUT and not record.stopped_by:
+        if record.rate_limits:
+            return Cause.RATE_LIMIT, f"{record.rate_limits} calls were refused before the time ran out"
+        return provider_behind_timeout(folder, stage.folder / "agent") or (cause, evidence)
+    if cause in (Cause.BAD_KEY, Cause.UNKNOWN_MODEL) and field(stage.agent_result, "n_output_tokens"):
+        return Cause.PROVIDER, evidence  # The model had answered, so Harbor matched some other output.
+    return cause, evidence

@@ -1,0 +1,261 @@
+"""Runs trials through Harbor's Python API, each in a child process."""
+
+import importlib.util
+import json
+import logging
+import math
+import shlex
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Collection, Generator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import Run, prompt_file
+from gepa_terminus.harnesses.datasets import require_known
+from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
+from gepa_terminus.harnesses.files import read_json, read_text
+from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
+from gepa_terminus.harnesses.harbor.dataset import REGISTRY_NAME, cache_folder, list_tasks
+from gepa_terminus.harnesses.harbor.host.agent import HostAgent
+from gepa_terminus.harnesses.harbor.leftovers import remove_trial
+from gepa_terminus.harnesses.harbor.options import flags, trial_options
+from gepa_terminus.harnesses.harbor.plan import CHILD, HOST, LAUNCHER, PROMPT_FILE, TERMINUS, Plan, Setup
+from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.verifier_output import telling_line
+from gepa_terminus.redaction import redact
+from gepa_terminus.skills import skill_name, write_skills
+from gepa_terminus.task import PROMPT, Candidate, TaskInfo
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.03
+
+
+class Harbor:
+    """Terminal-Bench 2 and later, run by Harbor. Needs the `harbor` extra.
+
+    Args:
+        dataset: `name@version` or `owner/name@version` in Harbor's registry, or a local folder of tasks.
+        agent: `"terminus-2"`, another of Harbor's agents such as `"claude-code"`, an import path such as
+            `"my_module:MyAgent"`, or a `HostAgent`.
+        agent_kwargs: The agent's options, such as `{"max_turns": 20}`. Keys belong in the environment.
+        environment: `"docker"`, another of Harbor's providers such as `"modal"`, or an import path.
+        environment_kwargs: The provider's options.
+        trial_config: More fields of Harbor's `TrialConfig`, such as `{"timeout_multiplier": 2}`.
+        reward_key: Which reward counts, where a task gives several and none is called `reward`.
+        registry: The URL or path of a registry.json to use instead of Harbor's.
+        stall_seconds: How long a trial may go beyond its task's time limits, building images or hanging,
+            before it is ended.
+    """
+
+    def __init__(
+        self,
+        dataset: str | PathLike[str] = "terminal-bench/terminal-bench-2-1",
+        *,
+        agent: str | HostAgent = "terminus-2",
+        agent_kwargs: Mapping[str, Any] | None = None,
+        environment: str = "docker",
+        environment_kwargs: Mapping[str, Any] | None = None,
+        trial_config: Mapping[str, Any] | None = None,
+        reward_key: str | None = None,
+        registry: str | PathLike[str] | None = None,
+        stall_seconds: float = 3600,
+    ) -> None:
+        if not isinstance(agent, str | HostAgent):
+            raise TypeError(
+                f"agent is a {type(agent).__name__}. Give a name, module:Class or HostAgent(function)."
+            )
+        self.dataset, self.agent, self.environment = str(dataset), agent, environment
+        self.agent_kwargs, self.environment_kwargs = dict(agent_kwargs or {}), dict(environment_kwargs or {})
+        self.trial_config = dict(trial_config or {})
+        self.reward_key, self.stall_seconds = reward_key, stall_seconds
+        self.registry = str(registry or "")
+        self._host = agent if isinstance(agent, HostAgent) else None
+        self._agent_name = HOST if self._host else TERMINUS if agent == "terminus-2" else str(agent)
+        self._options = trial_options(
+            self._agent_name, self.agent_kwargs, environment, self.environment_kwargs, self.trial_config
+        )
+        self._cwd = Path.cwd()
+        self._lock = threading.RLock()
+        self._tasks: dict[str, TaskInfo] = {}
+        self._setup: Setup | None = None
+
+    def tasks(self) -> Mapping[str, TaskInfo]:
+        with self._lock:
+            self._tasks = self._tasks or list_tasks(self._locate_dataset())
+            return self._tasks
+
+    def _locate_dataset(self) -> Path:
+        if (local := self._cwd / Path(self.dataset).expanduser()).is_dir():
+            return local.resolve()
+        if not REGISTRY_NAME.fullmatch(self.dataset):
+            raise HarnessError(
+                f"The dataset {self.dataset!r} is neither a folder nor a registry name, "
+                "such as terminal-bench@2.0."
+            )
+        folder = cache_folder(self.dataset, self.registry)
+        if not folder.is_dir():
+            trouble = f"{self.dataset} is not a folder, and cannot be downloaded"
+            self._ask("download", [self.dataset, self.registry, str(folder)], trouble)
+        return folder
+
+    def _ask(self, function: str, args: list[str], trouble: str) -> Any:
+        """Call a function of `child.py`."""
+        _warm_up()
+        with tempfile.TemporaryDirectory(prefix="gepa-terminus-") as name:
+            scratch = Path(name)
+            call = Call(function=f"{CHILD}:{function}", args=[str(scratch / "answer"), *args])
+            child = LAUNCHER.start(Command(call=call, cwd=self._cwd, log=scratch / "log"))
+            try:
+                child.wait(self.stall_seconds + 600)
+            finally:
+                child.stop()
+            if "result" in (answer := read_json(scratch, "answer")):
+                return answer["result"]
+            error = answer.get("error") or telling_line(read_text(scratch, "log")) or "Harbor did not start"
+            raise HarnessError(f"{trouble}: {redact(error)}")
+
+    def _inspect(self) -> Setup:
+        with self._lock:
+            if self._setup is None:
+                _warm_up()
+                args = [json.dumps(self._options), *(str(task.folder) for task in self.tasks().values())]
+                if self.environment == "docker":
+                    require_engine()
+                trouble = f"Cannot run the agent {self.agent} on {self.environment}"
+                self._setup = Setup(**self._ask("inspect_setup", args, trouble))
+                for complaint in self._setup.broken_tasks.values():
+                    logger.warning("%s", complaint)
+            return self._setup
+
+    def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
+        known = {PROMPT, *(self._host.components if self._host else ())}
+        if not candidate or any(name not in known and not skill_name(name) for name in candidate):
+            raise ValueError(
+                f"On Harbor a candidate's components are {', '.join(map(repr, sorted(known)))} "
+                f"and 'skill:NAME', with NAME in letters, digits and dashes. "
+                f"This one has {sorted(candidate)}."
+            )
+        require_known(task_ids, self.tasks(), self.dataset)
+        if self._host:
+            self._host.pack()
+        setup = self._inspect()
+        if any(map(skill_name, candidate)) and not setup.takes_skills:
+            raise HarnessError(
+                f"The agent {self.agent} does not take skills. Leave them out of the candidate."
+            )
+        needs = [f"{name} needs {need}" for name, need in setup.unrunnable_tasks.items() if name in task_ids]
+        if needs:
+            raise HarnessError(
+                f"The environment {self.environment} cannot run every task: {', '.join(needs)}. "
+                "Leave those out, or choose an environment that can, such as modal."
+            )
+
+    def settings(self) -> Mapping[str, Any]:
+        return {
+            "harness": "harbor",
+            "agent": str(self.agent),
+            "agent source": self._inspect().source_digest + (self._host.pack().digest if self._host else ""),
+            "trial_config": self._options,
+            "reward_key": self.reward_key,
+        }
+
+    def run(self, run: Run) -> Generator[Trial, None, None]:
+        broken = self._inspect().broken_tasks
+        for task_id in filter(broken.__contains__, run.task_ids):
+            yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=broken[task_id], usage=Usage())
+        waiting = deque(task_id for task_id in run.task_ids if task_id not in broken)
+        run.folder.mkdir(parents=True, exist_ok=True)
+        if PROMPT in run.candidate:
+            prompt_file.show(run.prompt_path, run.candidate[PROMPT])
+            (run.folder / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
+        skills = write_skills(run.candidate, run.folder / "skills")
+        running: list[Attempt] = []
+        try:
+            while running or (waiting and not run.cancelled.is_set()):
+                while waiting and len(running) < run.slots and not run.cancelled.is_set():
+                    running.append(self._start(waiting.popleft(), run, skills))
+                time.sleep(_POLL_SECONDS)
+                for attempt in list(running):
+                    if run.cancelled.is_set():
+                        attempt.stop()
+                    if attempt.has_ended():
+                        running.remove(attempt)
+                        yield from self._conclude(attempt)
+        finally:
+            for attempt in running:
+                attempt.stop()
+            while not all(attempt.has_ended() for attempt in running):
+                time.sleep(_POLL_SECONDS)
+
+    def _start(self, task_id: str, run: Run, skills: list[Path]) -> Attempt:
+        setup, task = self._inspect(), self.tasks()[task_id]
+        assert task.folder
+        plan = Plan(
+            config=self._options,
+            task_id=task_id,
+            task_folder=task.folder,
+            instruction=task.instruction,
+            candidate=dict(run.candidate),
+            model_name=run.model_name,
+            reward_key=self.reward_key,
+            prompt_file=run.folder / PROMPT_FILE if PROMPT in run.candidate else None,
+            skills=skills,
+            folder=run.folder / trial_name(task_id),
+            scratch=new_scratch(),
+            on_local_docker=setup.on_local_docker,
+        )
+        patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
+        return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
+
+    def _conclude(self, attempt: Attempt) -> Generator[Trial, None, None]:
+        trial = attempt.trial()
+        yield trial
+        if self.environment == "docker" and trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):
+            require_engine(patience=RESTART_SECONDS)
+            remove_trial(attempt.plan.folder.name)  # An engine that was down could remove nothing.
+
+    def command(
+        self,
+        model_name: str,
+        prompt_path: str | PathLike[str],
+        skills_folder: str | PathLike[str] | None = None,
+    ) -> str:
+        """The `harbor run` command that runs this agent on this dataset under the prompt in a file."""
+        if self._host or self.trial_config:
+            raise ValueError("`harbor run` has no flags for a HostAgent or a trial_config. Use the adapter.")
+        local, prompt = self._cwd / Path(self.dataset).expanduser(), str(Path(prompt_path).resolve())
+        words = ["--path", str(local)] if local.is_dir() else ["--dataset", self.dataset]
+        if self.registry:
+            words += ["--registry-url" if "://" in self.registry else "--registry-path", self.registry]
+        words += [
+            "--agent",
+            self._agent_name,
+            "--model",
+            model_name,
+            *flags("--agent-kwarg", self.agent_kwargs),
+        ]
+        if self._agent_name == TERMINUS or (":" in self._agent_name and self._inspect().takes_prompt):
+            words += ["--agent-kwarg", f"instruction_prompt_path={prompt}"]
+        else:
+            words += ["--extra-instruction-path", prompt]
+        words += ["--skill", str(Path(skills_folder).resolve())] if skills_folder else []
+        words += ["--env", self.environment, *flags("--environment-kwarg", self.environment_kwargs)]
+        return shlex.join(["harbor", "run", *words])
+
+    def close(self) -> None:
+        """Nothing is held between runs."""
+
+
+def _warm_up() -> None:
+    if not importlib.util.find_spec("harbor"):
+        raise HarnessError("Harbor is not installed. Run: pip install 'gepa-terminus[harbor]'")
+    LAUNCHER.warm_up()

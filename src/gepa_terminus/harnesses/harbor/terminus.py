@@ -1,0 +1,125 @@
+"""Harbor's Terminus-2, with the candidate in place of its advice."""
+
+from pathlib import Path
+from typing import Any
+
+from harbor.agents.terminus_2.terminus_2 import Terminus2, Terminus2Options
+from harbor.environments.base import BaseEnvironment
+from harbor.llms.base import LLMResponse, OutputLengthExceededError
+from harbor.llms.lite_llm import LiteLLM
+from harbor.models.agent.context import AgentContext
+from pydantic import Field
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.harbor.episode import Episode, SupervisedAgent
+from gepa_terminus.redaction import redact_known
+
+_INVALID_REPLIES_TO_BLAME = 3
+
+
+class SupervisedModel(LiteLLM):
+    episode: Episode
+
+    async def call(self, *args: Any, **kwargs: Any) -> LLMResponse:
+        # A retry inside the client, or Harbor's own, would count against the agent's time.
+        options = {"timeout": self.episode.clock.call_timeout, "max_retries": 0}
+        options = {name: value for name, value in options.items() if name not in self._llm_kwargs} | kwargs
+
+        async def attempt() -> LLMResponse | OutputLengthExceededError:
+            self._choice = None
+            try:
+                response = await LiteLLM.call.__wrapped__(self, *args, **options)
+            except OutputLengthExceededError as cut_off:
+                return cut_off
+            self.episode.require_content(response.content, self._choice)
+            return response
+
+        response = await self.episode.call_model(attempt)
+        if isinstance(response, OutputLengthExceededError):
+            raise response  # Terminus asks for a shorter reply.
+        return response
+
+    def _extract_usage_info(self, response: Any) -> Any:
+        """The one place that sees cache writes, and the cost of a reply that was cut off."""
+        self.episode.note_reply(response)
+        self._choice = next(iter(response.choices), None)
+        return super()._extract_usage_info(response)
+
+    def _extract_responses_usage_info(self, response: Any) -> Any:
+        if counts := response.model_dump(warnings=False).get("usage"):
+            names = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
+            names["input_tokens_details"] = "prompt_tokens_details"
+            self.episode.note_reply(response, {ours: counts.get(theirs) for theirs, ours in names.items()})
+        return super()._extract_responses_usage_info(response)
+
+
+class TerminusOptions(Terminus2Options):
+    instruction_prompt_path: str | None = Field(
+        default=None, description="A UTF-8 file whose text replaces Terminus's advice."
+    )
+    patience: float | None = Field(default=None, description="Seconds for which a failing call is retried.")
+
+
+class Terminus(SupervisedAgent, Terminus2):
+    """Takes Terminus-2's options, with recording off, and those of `TerminusOptions`."""
+
+    options_model = TerminusOptions
+    options: TerminusOptions
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        defaults = {"record_terminal_session": False, "suppress_max_turns_warning": True}
+        super().__init__(*args, **defaults | options)
+        self.patience = self.options.patience
+        if self.options.instruction_prompt_path:
+            prompt = Path(self.options.instruction_prompt_path).read_bytes().decode()
+            literal = prompt.replace("{", "{{").replace("}", "}}")  # Terminus calls str.format.
+            _advice, _, reply_format_and_task = self._prompt_template.partition("\n\n")
+            self._prompt_template: str = "\n\n".join(filter(None, [literal, reply_format_and_task]))
+
+    def _init_llm(
+        self, llm_backend: Any, llm_kwargs: dict[str, Any] | None, **options: Any
+    ) -> SupervisedModel:
+        if llm_backend != "litellm":
+            raise ValueError("Only llm_backend='litellm' is supported.")
+        given = {name: value for name, value in options.items() if value is not None}
+        return SupervisedModel(**(llm_kwargs or {}) | given)
+
+    async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+        async def work() -> None:
+            episode = self._llm.episode = self.episode
+            episode.record.metered = True
+            await Terminus2.run(self, instruction, environment, context)
+            if not episode.record.declared_done and self._n_episodes >= self._max_episodes:
+                episode.note_ending(Cause.TURN_LIMIT, f"all {self._n_episodes} were used")
+
+        self._invalid_replies = 0
+        try:
+            await self.run_episode(work, context)
+        finally:
+            self._blame_invalid_replies()
+
+    def _blame_invalid_replies(self) -> None:
+        """Terminus goes on asking for a valid reply until its time or its turns are used up."""
+        record = self.episode.record
+        used_up = record.stopped_by in (Cause.TIMEOUT, Cause.TURN_LIMIT)
+        if used_up and self._invalid_replies >= _INVALID_REPLIES_TO_BLAME:
+            record.stopped_by = Cause.INVALID_REPLIES
+            record.error = f"the last {self._invalid_replies} could not be parsed"
+            self.episode.save()
+
+    async def _handle_llm_interaction(self, chat: Any, prompt: str, *args: Any, **kwargs: Any) -> Any:
+        record = self.episode.record
+        record.opening = record.opening or redact_known(prompt)
+        turn = await super()._handle_llm_interaction(chat, prompt, *args, **kwargs)
+        _commands, is_task_complete, feedback, *_ = turn
+        self._invalid_replies = self._invalid_replies + 1 if "ERROR:" in feedback else 0
+        record.turns += 1
+        record.declared_done = is_task_complete and self._pending_completion
+        self.episode.save()
+        return turn
+
+    async def _execute_commands(self, commands: list[Any], session: Any) -> Any:
+        if commands:
+            self.episode.check()
+            self.episode.note_action("".join(command.keystrokes for command in commands) or "(waiting)")
+        return await super()._execute_commands(commands, session)

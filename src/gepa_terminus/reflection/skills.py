@@ -1,0 +1,61 @@
+"""Whether and how an agent used a skill, as far as its conversation shows."""
+
+import re
+from collections.abc import Sequence
+
+from gepa_terminus.skills import FILE_NAME, front_matter
+from gepa_terminus.trial import Message
+
+_CODE = re.compile(r"^```[^\n]*\n(.*?)^```|`([^`\n]+)`", re.M | re.S)
+_SHORTEST_COMMAND = 4
+_MOST_COMMANDS = 5
+_QUOTE_CHARS = 300
+
+
+def describe_use(name: str, text: str, messages: Sequence[Message]) -> str:
+    """An agent sees a skill's description, and the rest only if it opens the skill."""
+    turns = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    names = "|".join(map(re.escape, {name, front_matter(text).get("name", name)}))
+    # By its file, or through a tool such as Skill {"skill": NAME} or skill_view {"name": NAME}.
+    opens = re.compile(rf'(?<![\w.-])(?:{names})/{FILE_NAME}|^\w*(?i:skill)\w* \{{.*"(?:{names})"', re.M)
+    for turn, index in enumerate(turns, start=1):
+        seen = messages[index + 1]["content"] if index + 1 < len(messages) else ""
+        if opens.search(messages[index]["content"]) or _quotes(seen, text):
+            later = [messages[after]["content"] for after in turns[turn:]]
+            return f"The agent opened the skill {name} on turn {turn} of {len(turns)}. {_sequel(text, later)}"
+    if not turns:
+        return f"The agent logged no conversation, so nothing shows whether it used the skill {name}."
+    if any(_quotes(message["content"], text) for message in messages[: turns[0]]):
+        replies = [messages[index]["content"] for index in turns]
+        return f"The agent was given the whole skill {name} at the start. {_sequel(text, replies)}"
+    return (
+        f"The agent never opened the skill {name}, so its body had no effect on this trial. "
+        "An agent chooses a skill by the description in its front matter. "
+        "If the skill suits this task, make that say so."
+    )
+
+
+def _quotes(seen: str, text: str) -> bool:
+    """Whether most of the skill's body is on show, however a terminal has wrapped it."""
+    body = text.split("\n---", 1)[1] if front_matter(text) else "\n".join(text.strip().splitlines()[1:])
+    lines = [line for line in map(_squeezed, body.splitlines()) if len(line) >= 20]
+    shown = _squeezed(seen) if lines else ""
+    return 2 * sum(line in shown for line in lines) > len(lines)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _sequel(text: str, later: list[str]) -> str:
+    if not later:
+        return "It took no turn after that."
+    snippets = (line.strip() for block, span in _CODE.findall(text) for line in (block or span).splitlines())
+    commands = [c for c in dict.fromkeys(snippets) if len(c) >= _SHORTEST_COMMAND and not c.startswith("#")]
+    used = [command for command in commands if any(command in reply for reply in later)]
+    facts = [f"Its next turn began: {later[0][:_QUOTE_CHARS]!r}."]
+    for words, listed in (("went on to use", used), ("did not use", [c for c in commands if c not in used])):
+        if listed:
+            quoted = ", ".join(f"`{command[:_QUOTE_CHARS]}`" for command in listed[:_MOST_COMMANDS])
+            facts.append(f"Of the skill's commands, word for word, it {words} {quoted}.")
+    return " ".join(facts)
