@@ -4,14 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gepa_terminus.errors import BudgetError as BudgetError
-    from gepa_terminus.search.comparison import Comparison as Comparison
-    from gepa_terminus.search.result import Result as Result
-    from gepa_terminus.search.compare import compare as compare
-    from gepa_terminus.search.optimize import optimize as optimize
-    from gepa_terminus.search.splits import split_tasks as split_tasks
     from gepa_terminus.adapter import TerminusAdapter as TerminusAdapter
     from gepa_terminus.causes import Cause as Cause
+    from gepa_terminus.errors import BudgetError as BudgetError
     from gepa_terminus.errors import HarnessError as HarnessError
     from gepa_terminus.errors import ReflectionError as ReflectionError
     from gepa_terminus.errors import StudyError as StudyError
@@ -25,6 +20,11 @@ if TYPE_CHECKING:
     from gepa_terminus.harnesses.tb.functions import run_agent_tb as run_agent_tb
     from gepa_terminus.harnesses.tb.runner import TerminalBench as TerminalBench
     from gepa_terminus.pricing import Price as Price
+    from gepa_terminus.search.compare import compare as compare
+    from gepa_terminus.search.comparison import Comparison as Comparison
+    from gepa_terminus.search.optimize import optimize as optimize
+    from gepa_terminus.search.result import Result as Result
+    from gepa_terminus.search.splits import split_tasks as split_tasks
     from gepa_terminus.skills import read_skills as read_skills
     from gepa_terminus.skills import write_skills as write_skills
     from gepa_terminus.task import TerminalBenchTask as TerminalBenchTask

@@ -124,7 +124,7 @@ class TerminusAdapter:
             trials = [job.tries[-1] for job in plan[task]]
             graded = [trial for trial in trials if trial.outcome != "ungraded"] or trials
             shown = min(graded, key=self.score)  # A failure teaches more than a success.
-            outputs.append(_output(shown, plan[task]))
+            outputs.append(output_of(shown) | _spending(plan[task]))
             scores.append(fmean(map(self.score, graded)))
             trajectories.append(trajectory_of(shown, candidate))
         return EvaluationBatch(outputs=outputs, scores=scores, trajectories=trajectories)
@@ -175,12 +175,17 @@ def _runs_for(plans: list[dict[TerminalBenchTask, list[Job]]]) -> list[list[Job]
     return list(runs.values())
 
 
-def _output(shown: Trial, jobs: list[Job]) -> Output:
+def output_of(trial: Trial) -> Output:
     return {
-        "task_id": shown.task_id,
-        "outcome": shown.outcome,
-        "reason": shown.reason,
-        "path": str(shown.path or ""),
+        "task_id": trial.task_id,
+        "outcome": trial.outcome,
+        "reason": trial.reason,
+        "path": str(trial.path or ""),
+    }
+
+
+def _spending(jobs: list[Job]) -> Output:
+    return {
         "attempts": [job.tries[-1].outcome for job in jobs],
         "retries": sum(len(job.tries) - 1 for job in jobs),
         "usage": sum((trial.usage for job in jobs for trial in job.tries), Usage()).model_dump(),

@@ -12,6 +12,10 @@ class StudyError(HarnessError):
     """A study cannot be used: it is locked, damaged, or was begun with other tasks or settings."""
 
 
+class BudgetError(ValueError):
+    """The budget cannot buy a single proposal, or cannot be held to."""
+
+
 class ReflectionError(RuntimeError):
     """Reflection keeps giving no usable candidate, so further trials would buy nothing."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Literal
 
 from gepa_terminus.trial import Trial
@@ -36,6 +37,7 @@ def scorer(scoring: Scoring) -> Scorer:
     if function is None:
         raise ValueError(f"Unknown scoring {scoring!r}. Use {', '.join(_SCORERS)} or a function of a Trial.")
 
+    @wraps(function)
     def score(trial: Trial) -> float:
         value = 0.0 if trial.outcome == "ungraded" else function(trial)
         if value is None or not math.isfinite(value):

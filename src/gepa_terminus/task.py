@@ -1,5 +1,6 @@
 """What is evaluated: a task on a model, under a candidate."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,15 @@ PROMPT = "instruction_prompt"
 """The candidate's component that holds the agent's prompt."""
 
 type Candidate = Mapping[str, str]
+
+
+def as_candidate(candidate: Candidate | str) -> dict[str, str]:
+    return {PROMPT: candidate} if isinstance(candidate, str) else dict(candidate)
+
+
+def family_of(task_id: str) -> str:
+    """What the variants of a task have in common: `x` for `x`, `x.easy` and `x.hard`."""
+    return re.split(r"\.(?=[a-z])", task_id)[0]
 
 
 class TerminalBenchTask(BaseModel):

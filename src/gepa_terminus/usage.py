@@ -20,6 +20,11 @@ class Usage(BaseModel):
     def total_input_tokens(self) -> int:
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
+    @property
+    def dollars(self) -> str:
+        """The cost, for people to read."""
+        return "unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 0.1 else 2}f}"
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,

@@ -17,6 +17,8 @@ class Job:
     """A stored trial is reused only for the purpose that it was run for."""
     priority: float = 0
     """Lower starts sooner."""
+    fresh: bool = False
+    """Run it even if the study holds such a trial, which the caller has seen already."""
 
     tries: list[Trial] = field(default_factory=list)
     reused: bool = False

@@ -92,7 +92,7 @@ class Pool:
         order = Order(account)
         try:
             yield order
-        except HarnessError:
+        except Exception:
             if self.study:  # Trials that are being tested are paid for, and the study can keep them.
                 with self.runtime.lock:
                     alone = {job for f in self.flights if len(f.run.task_ids) == 1 for job in f.jobs.values()}
@@ -140,7 +140,7 @@ class Pool:
         return self._seconds.get(task_id) or self.harness.tasks()[task_id].time_limit or 0
 
     def _reuse(self, order: Order, job: Job) -> bool:
-        if self.study is None:
+        if self.study is None or job.fresh:
             return False
         key = self.study.key_of(job)
         stored = self.study.graded(key, order.claimed[key])
@@ -226,7 +226,7 @@ class Pool:
         self.flights.remove(flight)
         try:
             if self.study and not isinstance(order.error, StudyError):
-                self.study.forget_launch(flight.run.folder)
+                self.study.close_launch(flight.run.folder)
             self._dispatch()
         except Exception as error:  # A full disk, say. Nobody but the order's owner can be told.
             order.error = order.error or error

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.datasets import digest_of
@@ -22,6 +23,7 @@ from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.task import Candidate, TerminalBenchTask
 from gepa_terminus.trial import Transcript, Trial
+from gepa_terminus.usage import Usage
 
 FORMAT_VERSION = 1
 FILE_NAME = "study.sqlite3"
@@ -163,6 +165,10 @@ class Study(StudyReader):
         rows = self._query(sql, key, index)
         return self._trial(*rows[0]) if rows else None
 
+    def ungraded(self, key: str) -> list[Trial]:
+        rows = self._query("SELECT id, summary FROM trials WHERE key = ? AND graded = 0 ORDER BY id", key)
+        return [self._trial(*row) for row in rows]
+
     def set_note(self, name: str, value: Any) -> None:
         with _connect(self.folder) as database:
             database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
@@ -193,18 +199,23 @@ class Study(StudyReader):
             database.execute("DELETE FROM launches WHERE folder = ? AND task_id = ?", where)
         return trial.replace(transcript=partial(_read_transcript, self.folder, row))
 
-    def forget_launch(self, folder: Path) -> None:
-        with _connect(self.folder) as database:
-            database.execute("DELETE FROM launches WHERE folder = ?", (str(folder),))
+    def _launched(self, folder: Path) -> dict[str, str]:
+        return dict(self._query("SELECT task_id, model_name FROM launches WHERE folder = ?", str(folder)))
+
+    def close_launch(self, folder: Path) -> None:
+        """Store the trials that left no trace as unfinished, so that a resumed budget still counts them."""
+        for task_id, model_name in self._launched(folder).items():
+            fields = {"cause": Cause.UNFINISHED, "evidence": "it was interrupted", "usage": Usage()}
+            self.add(folder, Trial.model_validate({"task_id": task_id, "model_name": model_name} | fields))
 
     def _take_in_orphans(self) -> None:
         """Store what a dead process's runs had finished, and what the unfinished trials had cost."""
         for (folder,) in self._query("SELECT DISTINCT folder FROM launches"):
-            models = dict(self._query("SELECT task_id, model_name FROM launches WHERE folder = ?", folder))
+            models = self._launched(folder)
             trials: list[Trial] = []
             with suppress(FileNotFoundError, ValueError):  # The run had not got as far as a trial.
                 trials = read_run(folder)
             for trial in trials:
                 if model_name := models.pop(trial.task_id, None):
                     self.add(Path(folder), trial.replace(model_name=model_name))
-            self.forget_launch(Path(folder))
+            self.close_launch(Path(folder))

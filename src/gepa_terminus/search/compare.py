@@ -1,0 +1,69 @@
+"""Runs two candidates side by side."""
+
+from collections.abc import Iterable, Sequence
+
+from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.errors import require_at_least
+from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.pool import Account
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
+from gepa_terminus.trial import Trial
+
+SIDES = ("baseline", "candidate")
+
+
+def compare(
+    adapter: TerminusAdapter,
+    tasks: Iterable[TerminalBenchTask],
+    baseline: Candidate | str,
+    candidate: Candidate | str,
+    *,
+    n_attempts: int = 3,
+) -> Comparison:
+    """Run two prompts on the same tasks, and say whether the candidate solves more of them.
+
+    The two take turns, so that a provider's bad hour hits both alike. No trial that steered a search is
+    reused. Choose tasks that neither prompt was tuned on.
+    """
+    require_at_least(1, n_attempts=n_attempts)
+    distinct = list(dict.fromkeys(tasks))
+    if not distinct:
+        raise ValueError("There are no tasks to compare on. Give at least five.")
+    sides = as_candidate(baseline), as_candidate(candidate)
+    for side in sides:
+        adapter.check(side, distinct)
+    return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, "compare"))
+
+
+def run_in_turns(
+    adapter: TerminusAdapter,
+    tasks: Sequence[TerminalBenchTask],
+    sides: tuple[Candidate, Candidate],
+    n_attempts: int,
+    purpose: str,
+    account: Account | None = None,
+) -> tuple[list[Trial], list[Trial]]:
+    """Every trial of each side, retried ones too. A budget that runs out leaves whole pairs behind."""
+    pool = adapter.pool
+    longest_first = sorted(tasks, key=lambda task: -pool.expected_seconds(task.task_id))
+    pairs = [
+        [
+            Job(candidate, task, f"{purpose}/{name}", turn)
+            for name, candidate in zip(SIDES, sides, strict=True)
+        ]
+        for turn, task in enumerate(longest_first * n_attempts)
+    ]
+    with pool.order(account) as order:
+        pool.submit(
+            order, ([job] for turn, pair in enumerate(pairs) for job in pair[:: -1 if turn % 2 else 1])
+        )
+        pool.wait(order)
+    baseline, candidate = ([trial for pair in pairs for trial in pair[side].tries] for side in (0, 1))
+    if (
+        adapter.study
+    ):  # A fault that repeats can count against a side, so one from before a restart is due too.
+        for trials, jobs in zip((baseline, candidate), zip(*pairs[: len(tasks)], strict=True), strict=True):
+            trials[:] = [trial for trial in trials if trial.outcome != "ungraded"]
+            trials += [trial for job in jobs for trial in adapter.study.ungraded(adapter.study.key_of(job))]
+    return baseline, candidate

@@ -1,0 +1,167 @@
+"""Whether one set of trials is really better than another."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+from scipy.special import stdtrit
+
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+type Verdict = Literal["improved", "worse", "inconclusive"]
+
+FEWEST_TASKS = 5
+"""With fewer, even a win on every task happens by chance more often than one time in twenty."""
+
+
+def blamed_faults(own: Sequence[Trial], others: Sequence[Trial]) -> int:
+    """How many of one candidate's ungraded trials of a task count as its failures.
+
+    A fault after the agent ran is its doing if it repeats, and does not under the other candidate.
+    """
+    faults, their_faults = (sum(trial.rule.after_agent for trial in side) for side in (own, others))
+    they_were_graded = any(trial.outcome != "ungraded" for trial in others)
+    return faults if faults > 1 and their_faults <= 1 and they_were_graded else 0
+
+
+class Side(BaseModel):
+    """One side of a comparison."""
+
+    model_config = ConfigDict(frozen=True)
+
+    solve_rate: float | None = None
+    """Over the compared tasks, each with the same weight."""
+    trials: int = 0
+    ungraded: int = 0
+    usage: Usage = Usage()
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial], rates: Sequence[float]) -> Self:
+        return cls(
+            solve_rate=fmean(rates) if rates else None,
+            trials=len(trials),
+            ungraded=sum(trial.outcome == "ungraded" for trial in trials),
+            usage=sum((trial.usage for trial in trials), Usage()),
+        )
+
+
+class Comparison(BaseModel):
+    """The candidate's solve rate minus the baseline's, paired by task. `print` it for a summary."""
+
+    model_config = ConfigDict(frozen=True)
+
+    difference: float = 0
+    interval: tuple[float, float] = (0, 0)
+    """95%, with tasks and not trials as the unit."""
+    detectable: float = 0
+    """The smallest true difference that a sample like this would show four times in five."""
+    won: tuple[str, ...] = ()
+    lost: tuple[str, ...] = ()
+    tied: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """Tasks with no graded trial on one side or both."""
+    baseline: Side = Side()
+    candidate: Side = Side()
+
+    @classmethod
+    def of(cls, baseline_trials: Iterable[Trial], candidate_trials: Iterable[Trial]) -> Self:
+        """Compare any two sets of trials: two prompts, agents, models or finished runs."""
+        baseline, candidate = list(baseline_trials), list(candidate_trials)
+        seen = {trial.task_id for trial in baseline + candidate}
+        if not {trial.task_id for trial in baseline} & {trial.task_id for trial in candidate}:
+            raise ValueError("The two sets of trials have no task in common. Run both on the same tasks.")
+        rates = _paired_rates(baseline, candidate)
+        differences = {task_id: round(after - before, 12) for task_id, (before, after) in rates.items()}
+        graded = sum(trial.outcome != "ungraded" and trial.task_id in rates for trial in baseline + candidate)
+        difference = fmean(differences.values()) if rates else 0.0
+        margin, detectable = _margins(list(differences.values()), attempts=graded / max(2 * len(rates), 1))
+        return cls(
+            difference=difference,
+            interval=(max(difference - margin, -1), min(difference + margin, 1)),
+            detectable=min(detectable, 1),
+            won=tuple(task_id for task_id, gap in differences.items() if gap > 0),
+            lost=tuple(task_id for task_id, gap in differences.items() if gap < 0),
+            tied=tuple(task_id for task_id, gap in differences.items() if gap == 0),
+            left_out=tuple(sorted(seen - rates.keys())),
+            baseline=Side.of(baseline, [before for before, _ in rates.values()]),
+            candidate=Side.of(candidate, [after for _, after in rates.values()]),
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        low, high = self.interval
+        return "improved" if low > 0 else "worse" if high < 0 else "inconclusive"
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.won) + len(self.lost) + len(self.tied)
+
+    def __str__(self) -> str:
+        before, after = self.baseline, self.candidate
+        if not before.trials:
+            return (
+                "inconclusive: the candidate is the baseline itself, so no trial was spent on comparing them."
+            )
+        if not self.n_tasks:
+            return f"inconclusive: none of the {len(self.left_out)} tasks was graded on both sides."
+        low, high = (100 * end for end in self.interval)
+        lines = [
+            f"{self.verdict}: solve rate {before.solve_rate:.0%} -> {after.solve_rate:.0%}, "
+            f"{100 * self.difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}).",
+            f"{self.n_tasks} tasks: {len(self.won)} won, {len(self.lost)} lost, {len(self.tied)} tied. "
+            f"Cost: {before.usage.dollars} for the baseline, {after.usage.dollars} for the candidate.",
+        ]
+        if before.ungraded or after.ungraded or self.left_out:
+            lines.append(
+                f"Ungraded trials: {before.ungraded} of the baseline's, {after.ungraded} of the candidate's. "
+                f"Tasks left out on both sides: {len(self.left_out)}."
+            )
+        if self.n_tasks < FEWEST_TASKS:
+            lines.append(f"Fewer than {FEWEST_TASKS} tasks cannot show any difference.")
+        elif self.verdict == "inconclusive":
+            lines.append(
+                f"This sample could have shown a difference of about {100 * self.detectable:.0f} points."
+            )
+        return "\n".join(lines)
+
+
+def _paired_rates(baseline: list[Trial], candidate: list[Trial]) -> dict[str, tuple[float, float]]:
+    # Where both sides mix the same models, a task's trials are paired model by model.
+    same_models = {trial.model_name for trial in baseline} == {trial.model_name for trial in candidate}
+    cells: dict[tuple[str, str], tuple[list[Trial], list[Trial]]] = defaultdict(lambda: ([], []))
+    for side, trials in enumerate((baseline, candidate)):
+        for trial in trials:
+            cells[trial.task_id, trial.model_name if same_models else ""][side].append(trial)
+    pairs = defaultdict(list)
+    for (task_id, _), (first, second) in sorted(cells.items()):
+        before, after = _solve_rate(first, second), _solve_rate(second, first)
+        if before is not None and after is not None:
+            pairs[task_id].append((before, after))
+    return {
+        task_id: (fmean(p[0] for p in pair), fmean(p[1] for p in pair)) for task_id, pair in pairs.items()
+    }
+
+
+def _solve_rate(own: list[Trial], others: list[Trial]) -> float | None:
+    counted = sum(trial.outcome != "ungraded" for trial in own) + blamed_faults(own, others)
+    return sum(trial.outcome == "solved" for trial in own) / counted if counted else None
+
+
+def _margins(differences: list[float], attempts: float) -> tuple[float, float]:
+    """Half the width of a paired t interval, and the difference that it detects with 80% power.
+
+    Most tasks tie, so a sample can show no spread by luck. As in Agresti and Min's interval for paired
+    proportions, the spread includes half an imagined win and half an imagined loss, each of one trial.
+    """
+    count = len(differences)
+    if count < FEWEST_TASKS:
+        return 2, 1
+    mean, imagined = fmean(differences), 0.5 / max(attempts, 1)
+    squares = sum((gap - mean) ** 2 for gap in differences) + imagined * ((1 - mean) ** 2 + (1 + mean) ** 2)
+    error = math.sqrt(squares / (count - 1 + 2 * imagined) / count)
+    margin = stdtrit(count - 1, 0.975) * error
+    return margin, margin + stdtrit(count - 1, 0.8) * error

@@ -1,0 +1,123 @@
+"""Every trial of a search, by candidate and task, and what they add up to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.scoring import Scorer
+from gepa_terminus.search.belief import Belief
+from gepa_terminus.search.comparison import blamed_faults
+from gepa_terminus.search.lineage import SEED, Lineage
+from gepa_terminus.task import TerminalBenchTask
+from gepa_terminus.trial import Trial
+
+EDIT_SPREAD = 0.5
+"""How far one edit is expected to move a candidate's skill: about 7 points of solve rate."""
+_TAUGHT_TASK_WEIGHT = 0.5
+"""An edit was written to fix the failures that it saw, so its success on those counts for less."""
+
+
+class Evidence:
+    """Tasks are numbered: the training set first, then the validation set."""
+
+    def __init__(
+        self,
+        lineage: Lineage,
+        train: Sequence[TerminalBenchTask],
+        val: Sequence[TerminalBenchTask],
+        score: Scorer,
+    ) -> None:
+        self.lineage, self.score = lineage, score
+        self.tasks = [*train, *val]
+        self.train, self.val = range(len(train)), range(len(train), len(self.tasks))
+        self.belief = Belief(len(self.tasks))
+        self.runs = np.zeros(len(self.tasks))
+        """Graded trials of each task, under any candidate."""
+        self.seconds = np.zeros(len(self.tasks))
+        self.noisy = False
+        """Some candidate has both passed and failed one task."""
+        self._graded: list[dict[int, list[Trial]]] = [{}]
+        self._ungraded: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
+        self._blamed: Counter[tuple[int, int]] = Counter()
+        self._floors: dict[int, float] = {}
+        self._top = 1.0
+        for number in range(1, len(lineage.proposals)):
+            self.add_candidate(number)
+
+    def add_candidate(self, number: int) -> None:
+        self._graded.append({})
+        self.belief.add_child(self.lineage.proposals[number].parent or SEED, EDIT_SPREAD)
+
+    def add(self, candidate: int, task: int, trial: Trial) -> None:
+        if trial.outcome == "ungraded":
+            self._ungraded[task].setdefault(candidate, []).append(trial)
+        else:
+            self._observe(candidate, task, trial)
+        for suspect, faults in self._ungraded[task].items():
+            self._blame(suspect, task, faults)
+
+    def _blame(self, candidate: int, task: int, faults: list[Trial]) -> None:
+        others = (
+            self.graded(c, task) + self._ungraded[task].get(c, [])
+            for c in range(len(self._graded))
+            if c != candidate
+        )
+        due = max((blamed_faults(faults, theirs) for theirs in others), default=0)
+        for fault in [trial for trial in faults if trial.rule.after_agent][
+            self._blamed[candidate, task] : due
+        ]:
+            self._blamed[candidate, task] += 1
+            self._observe(
+                candidate, task, fault.replace(cause=Cause.WRONG_ANSWER, evidence=fault.reason, reward=0)
+            )
+
+    def _observe(self, candidate: int, task: int, trial: Trial) -> None:
+        trials = self._graded[candidate].setdefault(task, [])
+        trials.append(trial)
+        self.noisy = self.noisy or trials[0].outcome != trial.outcome
+        self.runs[task] += 1
+        self.seconds[task] += ((trial.seconds or 0) - self.seconds[task]) / self.runs[task]
+        # Partial credit that a task always gives is no sign of skill, so success starts at its worst failure.
+        score = self.score(trial)
+        self._top = max(self._top, score)
+        if trial.outcome == "failed":
+            self._floors[task] = min(self._floors.get(task, score), score)
+        floor = min(self._floors.get(task, 0), score)
+        success = (score - floor) / (self._top - floor) if self._top > floor else trial.outcome == "solved"
+        taught = task in self.lineage.proposals[candidate].shown
+        self.belief.observe(candidate, task, success, _TAUGHT_TASK_WEIGHT if taught else 1)
+
+    def needs_work(self, trial: Trial) -> bool:
+        """It failed, or it passed and a scoring function of the user's took something off."""
+        return trial.outcome == "failed" or self.score(trial) < 1
+
+    def graded(self, candidate: int, task: int) -> list[Trial]:
+        return self._graded[candidate].get(task, [])
+
+    def tried(self, candidate: int) -> dict[int, list[Trial]]:
+        return self._graded[candidate]
+
+    def mean_score(self, candidate: int, task: int) -> float:
+        return fmean(map(self.score, self.graded(candidate, task)))
+
+    def val_scores(self, candidate: int) -> dict[int, float]:
+        """By place in the validation set, for the tasks that the candidate has a graded trial of."""
+        tried = self._graded[candidate]
+        return {task - self.val.start: self.mean_score(candidate, task) for task in self.val if task in tried}
+
+    def last_pass(self, task: int) -> Trial | None:
+        trials = (trial for by_task in reversed(self._graded) for trial in by_task.get(task, ()))
+        return next((trial for trial in trials if trial.outcome == "solved"), None)
+
+    def changes(self, candidate: int) -> tuple[int, int, int]:
+        """How many tasks an edit fixed, broke and left alone, against its nearest ancestor to try each."""
+        elders = [*self.lineage.ancestry(candidate)[-2::-1], SEED]
+        signs: Counter[int] = Counter()
+        for task, trials in self._graded[candidate].items():
+            if before := next(filter(None, (self.graded(elder, task) for elder in elders)), None):
+                now, then = (fmean(trial.outcome == "solved" for trial in side) for side in (trials, before))
+                signs[(now > then) - (now < then)] += 1
+        return signs[1], signs[-1], signs[0]

@@ -1,0 +1,55 @@
+"""A search within a budget, ending in a verdict on held-out tasks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.reflection.lm import ReflectionLM
+from gepa_terminus.search.bridge import require_passable
+from gepa_terminus.search.budget import Budget
+from gepa_terminus.search.result import Result
+from gepa_terminus.search.search import Search
+from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
+
+
+def optimize(
+    seed_candidate: Candidate | str,
+    trainset: Iterable[TerminalBenchTask],
+    valset: Iterable[TerminalBenchTask],
+    testset: Iterable[TerminalBenchTask] | None = None,
+    *,
+    adapter: TerminusAdapter,
+    reflection_lm: ReflectionLM,
+    max_metric_calls: int | None = None,
+    max_cost: float | None = None,
+    max_prompt_chars: int | None = None,
+    seed: int = 0,
+    **gepa_options: Any,
+) -> Result:
+    """Search for a better prompt, then compare it with the seed on tasks that the search never saw.
+
+    With the adapter's `study_dir` set, the same call carries on after an interruption, returns a finished
+    study's result at no cost, and continues it if the budget is larger.
+
+    Args:
+        trainset: The tasks whose failures the reflection model reads.
+        valset: The tasks that a winner must have run in full.
+        testset: The held-out tasks.
+        reflection_lm: A litellm model name, or a function from text to text. Several calls may run at once.
+        max_metric_calls: The most trials in all, retries and the held-out test included.
+        max_cost: The most dollars in all. Only trials that are already running can take it further.
+        max_prompt_chars: The longest proposal. By default 4,000, or a quarter more than the seed.
+        seed: For the search's random choices.
+        gepa_options: gepa's `callbacks`, `stop_callbacks`, `logger`, and its W&B and MLflow options.
+    """
+    require_passable(gepa_options)
+    search = Search(
+        as_candidate(seed_candidate),
+        {"trainset": trainset, "valset": valset, "testset": testset or []},
+        adapter=adapter,
+        reflection_lm=reflection_lm,
+        budget=Budget(max_metric_calls, max_cost),
+        max_prompt_chars=max_prompt_chars,
+        seed=seed,
+    )
+    return search.run(gepa_options)

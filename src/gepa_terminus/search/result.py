@@ -1,0 +1,36 @@
+"""What `optimize` returns."""
+
+from dataclasses import dataclass, field
+
+from gepa import GEPAResult
+
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.usage import Usage
+
+
+@dataclass(frozen=True)
+class Result:
+    """`print` it for the verdict and the cost."""
+
+    best_candidate: dict[str, str]
+    best_score: float
+    """The winner's mean validation score. It was chosen on those tasks, so only `comparison` shows a gain."""
+    comparison: Comparison | None
+    """The winner against the seed on the held-out tasks. None without a test set."""
+    usage: Usage
+    """Of all trials, and of reflection as far as it reports a cost."""
+    reflection_usage: Usage
+    """Its cost is None where the reflection model reports none."""
+    n_trials: int
+    n_ungraded: int
+    n_proposals: int
+    stop_reason: str
+    gepa_result: GEPAResult = field(repr=False)
+
+    def __str__(self) -> str:
+        verdict = f"Held-out verdict, {self.comparison}" if self.comparison else "No test set, so no verdict."
+        uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
+        return (
+            f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
+            f"Cost in all: {self.usage.dollars}.{uncounted}\nThe search ended because {self.stop_reason}."
+        )

@@ -1,0 +1,231 @@
+"""One call of `optimize`: its checks and plan, then the search, then the held-out test."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+from gepa import GEPAResult
+
+from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.errors import BudgetError
+from gepa_terminus.reflection.leaks import LeakScreen
+from gepa_terminus.reflection.lm import ReflectionLM, Reflector
+from gepa_terminus.reflection.proposer import Proposer
+from gepa_terminus.rollouts.job import SEARCH
+from gepa_terminus.rollouts.study import fingerprint
+from gepa_terminus.search.bridge import Bridge
+from gepa_terminus.search.budget import Budget, attempts_for_test, with_retries
+from gepa_terminus.search.compare import run_in_turns
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.evidence import Evidence
+from gepa_terminus.search.journal import HELD_OUT, Ending, Journal
+from gepa_terminus.search.lineage import SEED, Lineage, Proposal
+from gepa_terminus.search.pipeline import BUDGET_SPENT, Pipeline
+from gepa_terminus.search.plan import Plan
+from gepa_terminus.search.result import Result
+from gepa_terminus.search.splits import require_disjoint
+from gepa_terminus.search.strategy import MINIBATCH, Strategy, Tuning
+from gepa_terminus.task import Candidate, TerminalBenchTask
+
+logger = logging.getLogger(__name__)
+
+_PROMPT_CHARS = 4000
+_STOPPED = "a stop callback asked for it"
+
+
+class Search:
+    """Building one spends nothing, and raises if it could not run."""
+
+    def __init__(
+        self,
+        seed_candidate: Candidate,
+        sets: Mapping[str, Iterable[TerminalBenchTask]],
+        *,
+        adapter: TerminusAdapter,
+        reflection_lm: ReflectionLM,
+        budget: Budget,
+        max_prompt_chars: int | None = None,
+        seed: int = 0,
+        tuning: Tuning | None = None,
+    ) -> None:
+        tasks = {
+            name: sorted(set(given), key=lambda t: (t.task_id, t.model_name)) for name, given in sets.items()
+        }
+        train, val, self._test = tasks.values()
+        if not (train and val):
+            raise ValueError("trainset and valset each need at least one task.")
+        require_disjoint(tasks)
+        self.adapter, self.budget = adapter, budget
+        self._reflector = Reflector(reflection_lm, adapter.pool.prices)
+        budget.learn_prices({task.model_name for task in train + val + self._test}, adapter.pool.prices)
+        adapter.check(seed_candidate, train + val + self._test)
+
+        lineage = Lineage(proposals=[Proposal(candidate=dict(seed_candidate), status="accepted")])
+        settings = {
+            **adapter.harness.settings(),
+            "scoring": adapter.score.__name__,
+            "n_attempts": adapter.n_attempts,
+        }
+        self.journal = Journal(adapter.study, lineage, tasks, settings)
+        self.lineage = self.journal.notes.lineage
+        self.evidence = Evidence(self.lineage, train, val, adapter.score)
+        self._strategy = Strategy(self.evidence, tuning or Tuning(), adapter.n_attempts, seed)
+        self._baseline_tests = 0
+        self._recall()
+
+        ending = self.journal.notes.ending
+        if ending and not ending.stands(budget.max_trials, budget.max_cost):
+            self.journal.notes.ending = None
+        self._needed_by_search = 2 * with_retries(self._strategy.validation_size) + MINIBATCH + 1
+        self._require_one_proposal()
+        self._proposer = Proposer(
+            self._reflector,
+            LeakScreen(adapter.harness.tasks()[task.task_id] for task in train + val),
+            max_chars=max_prompt_chars
+            or max(_PROMPT_CHARS, *(len(t) * 5 // 4 for t in seed_candidate.values())),
+            record_chars=adapter.record_chars,
+            check=lambda candidate: adapter.harness.check(candidate, []),
+        )
+
+    def _recall(self) -> None:
+        """Take up the trials and the spending of the study's earlier processes."""
+        study, proposals = self.adapter.study, self.lineage.proposals
+        numbers = {fingerprint(proposal.candidate): number for number, proposal in enumerate(proposals)}
+        places = {(task.task_id, task.model_name): place for place, task in enumerate(self.evidence.tasks)}
+        for row, (key, candidate_id, purpose, _, trial) in enumerate(self.journal.stored):
+            number, place = numbers.get(candidate_id), places.get((trial.task_id, trial.model_name))
+            if study and number is not None and place is not None:
+                if key == study.key(proposals[number].candidate, self.evidence.tasks[place], SEARCH):
+                    self.evidence.add(number, place, trial)
+            if row >= self.journal.notes.manifest.earlier_trials and purpose.startswith((SEARCH, HELD_OUT)):
+                self.budget.recall(trial)
+            self._baseline_tests += purpose == f"{HELD_OUT}/baseline" and trial.outcome != "ungraded"
+        self.budget.charge_reflection(self.lineage.reflection_usage)
+
+    def _test_attempts(self, total_trials: float) -> int:
+        return attempts_for_test(total_trials, len(self._test), self._needed_by_search)
+
+    def _test_trials(self) -> tuple[int, int]:
+        """What to hold back for the test: at the attempts that the budget allows, and at one attempt."""
+        wanted = self._test_attempts(self.budget.trials + self.budget.left) * len(self._test)
+        needs = [side + max(side - self._baseline_tests, 0) for side in (wanted, len(self._test))]
+        return with_retries(needs[0]), needs[1]
+
+    @property
+    def _fewest_trials(self) -> int:
+        return self._needed_by_search + with_retries(2 * len(self._test))
+
+    def _require_one_proposal(self) -> None:
+        budget, needed = self.budget, self._fewest_trials
+        if (
+            len(self.lineage.proposals) > 1
+            or self.journal.notes.ending
+            or budget.trials + budget.left >= needed
+        ):
+            return
+        dollars = (
+            f", about ${needed * max(budget.trial_cost, budget.typical_trial_cost * (not budget.trials)):.2f}"
+        )
+        raise BudgetError(
+            f"The budget is too small for a single proposal. That takes {needed} trials"
+            f"{dollars if budget.max_cost else ''}: the seed and one candidate on {len(self.evidence.val)} "
+            f"validation and {len(self._test)} held-out tasks, and a few training trials. "
+            "Raise the budget, or use fewer tasks."
+        )
+
+    @property
+    def plan(self) -> Plan:
+        budget = self.budget
+        trial_cost = budget.trial_cost if budget.trials else budget.typical_trial_cost
+        by_cost = budget.max_cost // trial_cost if budget.max_cost and trial_cost else None
+        trials = min((limit for limit in (budget.max_trials, by_cost) if limit is not None), default=None)
+        return Plan(
+            n_train=len(self.evidence.train),
+            n_val=len(self.evidence.val),
+            n_test=len(self._test),
+            max_cost=budget.max_cost,
+            trials=None if trials is None else int(trials),
+            trial_cost=trial_cost or None,
+            test_attempts=self._test_attempts(trials or 0),
+            fewest_trials=self._fewest_trials,
+            trials_done=budget.trials,
+            reflection_counted=self._reflector.reports_cost,
+        )
+
+    def run(self, gepa_options: Mapping[str, Any]) -> Result:
+        logger.info("%s", self.plan)
+        gepa_result, ending = self._search(gepa_options)
+        comparison = self._held_out_test(ending) if self._test else None
+        ending.tested = True
+        self.journal.save(ending.winner)
+        reflection = self.budget.reflection_usage
+        return Result(
+            best_candidate=dict(self.lineage.proposals[ending.winner].candidate),
+            best_score=fmean(self.evidence.val_scores(ending.winner).values()),
+            comparison=comparison,
+            usage=self.budget.usage + reflection.model_copy(update={"cost": reflection.cost or 0}),
+            reflection_usage=reflection,
+            n_trials=self.budget.trials,
+            n_ungraded=self.budget.ungraded,
+            n_proposals=len(self.lineage.proposals) - 1,
+            stop_reason=ending.stop_reason,
+            gepa_result=gepa_result,
+        )
+
+    def _search(self, gepa_options: Mapping[str, Any]) -> tuple[GEPAResult, Ending]:
+        notes = self.journal.notes
+        with self.adapter.pool.order(self.budget) as order:
+            pipeline = Pipeline(
+                self.adapter,
+                order,
+                self._strategy,
+                self._proposer,
+                self.budget,
+                test_trials=self._test_trials,
+                save=self.journal.save,
+            )
+            bridge = Bridge(pipeline, replay_only=notes.ending is not None)
+            gepa_result = bridge.run(gepa_options)
+            if notes.ending is None:
+                pipeline.stop_reason = pipeline.stop_reason or _STOPPED
+                pipeline.run_until(lambda: False)
+                if pipeline.stop_reason == BUDGET_SPENT:
+                    self._require_proposal_made()
+                notes.ending = self._ending(pipeline)
+                self.journal.save(notes.ending.winner)
+        return bridge.completed(gepa_result), notes.ending
+
+    def _require_proposal_made(self) -> None:
+        if len(self.lineage.proposals) == 1:
+            budget = self.budget
+            raise BudgetError(
+                f"The budget ran out before a single proposal: {budget.trials} trials, {budget.ungraded} of them "
+                f"ungraded, cost {budget.usage.dollars}, and the rest would not see a candidate through "
+                "validation and the test. Raise the budget: with a study_dir, nothing is paid for again."
+            )
+
+    def _ending(self, pipeline: Pipeline) -> Ending:
+        budget, attempts = self.budget, self._test_attempts(self.budget.trials + self.budget.left)
+        while attempts > 1 and 2 * attempts * len(self._test) - self._baseline_tests > budget.left:
+            attempts -= 1
+        return Ending(
+            winner=self._strategy.leader(affordable=0),
+            stop_reason=pipeline.stop_reason,
+            test_attempts=attempts,
+            max_metric_calls=budget.max_trials,
+            max_cost=budget.max_cost,
+            cut_short=pipeline.reflection_broke or pipeline.stop_reason == _STOPPED,
+        )
+
+    def _held_out_test(self, ending: Ending) -> Comparison:
+        if ending.winner == SEED:
+            return Comparison()
+        self.budget.held_back = lambda job: 10**18 if ending.tested else 0  # A finished study runs nothing.
+        sides = self.lineage.proposals[SEED].candidate, self.lineage.proposals[ending.winner].candidate
+        trials = run_in_turns(self.adapter, self._test, sides, ending.test_attempts, HELD_OUT, self.budget)
+        if not all(trials):
+            raise BudgetError(
+                f"The budget ran out before the held-out test. Raise it. The winner: {sides[1]}"
+            )
+        return Comparison.of(*trials)
