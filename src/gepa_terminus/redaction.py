@@ -1,8 +1,11 @@
 """Keeps keys out of what is stored, shown and sent to the reflection model."""
 
+import mmap
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,8 @@ REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(^|[_-])(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)($|[_-])", re.I)
 _KEY_OPTION = re.compile(r"(api[_-]?key|access_key|token|secret|password|authorization)$", re.I)
-_SHORTEST_SECRET = 8
+# A short plain word, such as "password" or "postgres", is also a part of task ids and commands.
+_SECRET_VALUE = re.compile(r".{16,}|(?=.*\d).{8,}", re.S)
 _KEY_SHAPES = re.compile(
     r"\b(?:sk-[\w-]{16,}|[sr]k_live_\w{16,}|gsk_\w{20,}|xai-\w{20,}|hf_[A-Za-z]{30,}|gh[pousr]_\w{30,}"
     r"|github_pat_\w{30,}|xox[abprs]-[\w-]{10,}|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b)"
@@ -24,24 +28,40 @@ _ASSIGNED = re.compile(
 )
 
 
+@cache
+def _names_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def known_secrets() -> list[str]:
     """The values of this process's secret-named variables, longest first."""
-    values = {os.environ.get(name, "") for name in os.environ if _SECRET_NAME.search(name)}
-    secrets = (v for v in values if len(v) >= _SHORTEST_SECRET and not v.isdigit() and not v.startswith("/"))
-    return sorted(secrets, key=len, reverse=True)
+    values = {os.environ.get(name, "").strip() for name in os.environ if _names_secret(name)}
+    return sorted(filter(_is_secret, values), key=len, reverse=True)
+
+
+@cache
+def _is_secret(value: str) -> bool:
+    names_file = value.startswith("/") and os.path.exists(value)  # noqa: PTH110
+    return bool(_SECRET_VALUE.fullmatch(value)) and not value.isdigit() and not names_file
+
+
+@cache
+def _pattern_of(secret: str) -> str:
+    # A terminal breaks a long line anywhere, and JSON spells that break with a backslash.
+    return r"(?:\r?\n|(?:\\r)?\\n)?".join(map(re.escape, secret))
 
 
 def redact_known(text: str) -> str:
     """Remove this process's own secrets, and leave a task's made-up ones alone."""
     for secret in known_secrets():
         if secret[:4] in text or secret[-4:] in text:
-            # A terminal breaks a long line anywhere, and JSON spells that break with a backslash.
-            text = re.sub(r"(?:\r?\n|\\n)?".join(map(re.escape, secret)), REDACTED, text)
+            text = re.sub(_pattern_of(secret), REDACTED, text)
     return text
 
 
 def redact(text: str) -> str:
     """Remove this process's own secrets and anything that has the shape of one."""
+    text = text.encode(errors="replace").decode()  # JSON can spell half a character, which nothing can store.
     return _ASSIGNED.sub(rf"\1{REDACTED}", _KEY_SHAPES.sub(REDACTED, redact_known(text)))
 
 
@@ -50,7 +70,10 @@ def require_no_secrets(options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if isinstance(value, Mapping):
             require_no_secrets(value)
-        elif isinstance(value, str) and (redact(value) != value or _KEY_OPTION.search(name)):
+        elif isinstance(value, list | tuple):
+            for item in value:
+                require_no_secrets({name: item})
+        elif isinstance(value, str) and (redact(value) != value or _KEY_OPTION.search(str(name))):
             raise ValueError(
                 f"The option {name!r} holds a secret, which the harness would write to disk. "
                 "Put it in an environment variable instead, such as OPENAI_API_KEY."
@@ -59,11 +82,18 @@ def require_no_secrets(options: Mapping[str, Any]) -> None:
 
 def scrub_folder(folder: Path) -> None:
     """Remove this process's own secrets from every file below a folder, following no link."""
-    if not known_secrets():
-        return
-    for parent, _, names in folder.walk():
+    patterns = [re.compile(os.fsencode(_pattern_of(secret))) for secret in known_secrets()]
+    for parent, _, names in folder.walk() if patterns else ():
         for path in (parent / name for name in names):
-            if not path.is_symlink() and path.is_file() and os.access(path, os.R_OK | os.W_OK):
-                text = path.read_bytes().decode(errors="surrogateescape")
-                if (clean := redact_known(text)) != text:
-                    path.write_bytes(clean.encode(errors="surrogateescape"))
+            with suppress(OSError):  # The container's root may own it.
+                if not path.is_symlink() and path.is_file() and path.stat().st_size:
+                    _scrub_file(path, patterns)
+
+
+def _scrub_file(path: Path, patterns: list[re.Pattern[bytes]]) -> None:
+    for pattern in patterns:
+        # Mapped and not read, since a terminal's log can run to gigabytes.
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            clean = pattern.sub(REDACTED.encode(), content) if pattern.search(content) else None
+        if clean is not None:
+            path.write_bytes(clean)

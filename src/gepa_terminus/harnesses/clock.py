@@ -78,7 +78,7 @@ class AgentClock:
     def _wait(self, state: RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         asked = str((getattr(error, "litellm_response_headers", None) or {}).get("retry-after", ""))
-        return min(int(asked), 120) if asked.isdecimal() else _backoff(state)
+        return max(min(float(asked), 120) if asked.isdecimal() else 0, _backoff(state))
 
     def _out_of_patience(self, state: RetryCallState) -> bool:
         # Until the first reply nothing has been paid for, so giving up loses little.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,29 +11,34 @@ MAX_JSON_BYTES = 64 * 2**20
 MAX_TEXT_BYTES = 2 * 2**20
 
 
-def _is_plain_file(folder: Path, name: str | Path) -> bool:
-    path = folder
-    for part in Path(name).parts:
-        path /= part
-        if path.is_symlink():
-            return False
-    return path.is_file() and os.access(path, os.R_OK)
+def _read(folder: Path, name: str | Path, limit: int, *, or_its_end: bool) -> bytes:
+    # Plain strings: with thousands of trials, building Path objects took longer than the reading.
+    path = os.fspath(folder)
+    try:
+        for part in os.fspath(name).split("/"):
+            path = f"{path}/{part}"
+            found = os.lstat(path)
+            if stat.S_ISLNK(found.st_mode) or part == "..":
+                return b""
+        if not stat.S_ISREG(found.st_mode) or (found.st_size > limit and not or_its_end):
+            return b""
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            file.seek(max(0, found.st_size - limit))
+            return file.read(min(found.st_size, limit))
+    except (OSError, ValueError):
+        return b""
 
 
 def read_text(folder: Path, name: str | Path) -> str:
     """The last `MAX_TEXT_BYTES` of a file below `folder`; empty if it is missing or behind a link."""
-    if not _is_plain_file(folder, name):
-        return ""
-    with (folder / name).open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_TEXT_BYTES))
-        return file.read(MAX_TEXT_BYTES).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    content = _read(folder, name, MAX_TEXT_BYTES, or_its_end=True)
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def read_json(folder: Path, name: str | Path) -> dict[str, Any]:
     """The object in a file below `folder`; empty if it is missing, behind a link, too large or malformed."""
-    if not _is_plain_file(folder, name) or (folder / name).stat().st_size > MAX_JSON_BYTES:
-        return {}
-    return parse_object((folder / name).read_bytes())
+    content = _read(folder, name, MAX_JSON_BYTES, or_its_end=False)
+    return parse_object(content) if content else {}
 
 
 def parse_object(text: Any) -> dict[str, Any]:

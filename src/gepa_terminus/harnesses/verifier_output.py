@@ -8,8 +8,11 @@ from gepa_terminus.trial import Check
 
 _MESSAGE_LINES = 6
 _MESSAGE_CHARS = 500
+_NAME_CHARS = 200
 _HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
-_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\S+?::)?(.+?) - (.+)")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_WORKINGS = re.compile(r"\+\s+(where|and) |assert (not )?(False|True|None)$")
+"""Lines of pytest's that add nothing to the message above them."""
 _TROUBLE = re.compile(
     r"error|not found|no such file|no module named|could not|cannot|failed|denied|killed|timed out", re.I
 )
@@ -19,7 +22,9 @@ def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Che
     """Each verdict as a `Check`, the failed ones with their assertion message from pytest's output."""
     messages = _failure_messages(output) if not all(verdicts.values()) else {}
     return tuple(
-        Check(name=name, passed=passed, message="" if passed else _message_for(name, messages))
+        Check(name=name, passed=True)
+        if passed
+        else Check(name=redact(name)[:_NAME_CHARS], passed=False, message=_message_for(name, messages))
         for name, passed in verdicts.items()
     )
 
@@ -35,16 +40,17 @@ def _failure_messages(output: str) -> dict[str, str]:
     raised: dict[str, list[str]] = {}
     summarized: dict[str, str] = {}
     name, in_error = "", False
-    for line in output.splitlines():
+    for line in _COLOUR.sub("", output).splitlines():
         if line.startswith("_") and (heading := _HEADING.fullmatch(line[:1000])):
             name = heading[1].rpartition("/")[2] if heading[1].endswith(".py") else heading[1]
-        elif summary := _SUMMARY.match(line[:1000]):
-            summarized[summary[1].replace("::", ".")] = summary[2]
+        elif line.startswith(("FAILED ", "ERROR ")):
+            test, _, message = line.partition(" ")[2].partition(" - ")
+            summarized[test.split("::", 1)[-1].replace("::", ".")] = message
         is_error = line == "E" or line.startswith("E  ")
         if is_error and not in_error:
             raised[name] = []  # Of chained exceptions, the last is the one that failed the test.
-        if is_error and line[1:].strip() and not re.match(r"E\s+\+\s+(where|and) ", line):
-            raised[name].append(line[1:].strip())
+        if is_error and (said := line[1:].strip()) and not (raised[name] and _WORKINGS.match(said)):
+            raised[name].append(said)
         in_error = is_error
     return summarized | {name: "\n".join(lines[:_MESSAGE_LINES]) for name, lines in raised.items() if lines}
 

@@ -10,6 +10,8 @@ FAILED = "Failed to solve the task. Reason: "
 
 _MOST_CHECKS = 8
 _REPEATS_WORTH_NOTING = 3
+_SHARE_WORTH_NOTING = 0.2
+"""Three `ls` in fifty turns are no loop."""
 
 
 def explain(trial: Trial, transcript: Transcript) -> str:
@@ -18,7 +20,7 @@ def explain(trial: Trial, transcript: Transcript) -> str:
         return "" if trial.outcome == "solved" else f"Ungraded. {trial.reason}"
     checks = _failing_checks(trial)
     # Evidence that only quotes a check would be said twice.
-    quotes_check = any(trial.evidence.startswith(check.name) for check in trial.checks)
+    quotes_check = any(trial.evidence.startswith(f"{check.name} ") for check in trial.checks)
     reason = f"{trial.rule.words}." if checks and quotes_check else trial.reason
     return "\n".join([reason, *checks, *_facts(trial, transcript.actions)])
 
@@ -45,7 +47,7 @@ def _facts(trial: Trial, actions: list[str]) -> list[str]:
     if actions and not typed:
         facts.append("The agent ran no command at all.")
     for action, count in typed.most_common(1):
-        if count >= _REPEATS_WORTH_NOTING:
+        if count >= max(_REPEATS_WORTH_NOTING, _SHARE_WORTH_NOTING * len(actions)):
             facts.append(
                 f"The agent repeated itself: it sent {action[:200]!r} on {count} of {len(actions)} turns."
             )

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
+from gepa_terminus.harnesses.files import parse_object
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Message
 
@@ -11,7 +13,8 @@ _RUN_LINES = 3
 """This many lines in a row, seen before, are a repeat and not a coincidence."""
 _SHORTEST_QUOTE = 40
 _LONGEST_MESSAGE_SHARE = 4
-_SCHEMA_BLOCK = re.compile(r'```json\n\{\n  "\$defs".*?\n\}\n```', re.S)
+_SHORTEST_LOOP = 5
+_SCHEMA_BLOCK = re.compile(r'```json\n\{\n  "\$defs"[^`]*?\n\}\n```', re.S)
 
 
 def condense(messages: Sequence[Message], *, task: str, prompt: str, budget: int) -> list[Message]:
@@ -40,10 +43,8 @@ def _without(text: str, quoted: str) -> str:
 
 
 def _compact(reply: str) -> str:
-    try:
-        return json.dumps(json.loads(reply), ensure_ascii=False)
-    except (ValueError, RecursionError):
-        return reply
+    parsed = parse_object(reply)
+    return json.dumps(parsed, ensure_ascii=False) if parsed else reply
 
 
 def _runs(lines: Iterable[str]) -> set[tuple[str, ...]]:
@@ -63,15 +64,44 @@ def _news(screen: str, boilerplate: set[tuple[str, ...]], previous: str) -> str:
     return "\n".join(kept)
 
 
+def _size(messages: list[Message]) -> int:
+    return sum(len(message["content"]) for message in messages)
+
+
+def _without_loops(history: list[Message]) -> list[Message]:
+    """Of many turns in a row that do the same thing, keep the first two and the last."""
+    turns: list[list[Message]] = [[]]
+    for message in history:
+        if message["role"] == "assistant":
+            turns.append([])
+        turns[-1].append(message)
+    kept = turns[0]
+    for _, alike in groupby(turns[1:], key=lambda turn: _deed(turn[0]["content"])):
+        loop = list(alike)
+        if len(loop) >= _SHORTEST_LOOP:
+            loop[2:-1] = [
+                [Message(role="user", content=f"[the same commands on {len(loop) - 3} more turns]")]
+            ]
+        kept += [message for turn in loop for message in turn]
+    return kept
+
+
+def _deed(reply: str) -> object:
+    """What a reply does, without the reasoning, which a model rewords each time."""
+    return parse_object(reply).get("commands", reply)
+
+
 def _fit(history: list[Message], budget: int) -> list[Message]:
-    if sum(len(message["content"]) for message in history) <= budget:
+    if _size(history) > budget:
+        history = _without_loops(history)
+    if _size(history) <= budget:
         return history
     longest = budget // _LONGEST_MESSAGE_SHARE
     history = [Message(role=m["role"], content=cut_middle(m["content"], longest)) for m in history]
     gap = "[{} messages left out]"
     room = budget - len(gap.format(len(history)))
     head = _take(history, room // 3)
-    tail = _take(history[: len(head) - 1 if head else None : -1], room - sum(len(m["content"]) for m in head))
+    tail = _take(history[: len(head) - 1 if head else None : -1], room - _size(head))
     left_out = len(history) - len(head) - len(tail)
     return [*head, *([Message(role="user", content=gap.format(left_out))] if left_out else []), *tail[::-1]]
 
@@ -88,5 +118,7 @@ def cut_middle(text: str, longest: int) -> str:
     if len(text) <= longest:
         return text
     gap = "\n[... middle left out ...]\n"
-    keep = max(longest - len(gap), 0)
+    keep = longest - len(gap)
+    if keep <= 0:
+        return text[len(text) - longest :]
     return text[: keep // 3] + gap + text[len(text) - (keep - keep // 3) :]

@@ -142,6 +142,12 @@ def _out_of_reach(logging_dir: Path | None) -> Iterator[Path | None]:
 class TerminusWrapper(PromptedAgent, Terminus):
     """Terminus 1 under a prompt of your choice: `TerminusWrapper(model_name, instruction_prompt=...)`."""
 
+    @staticmethod
+    def name() -> str:
+        return (
+            "gepa-terminus-1"  # Under Terminus's own name, `tb runs resume` would go on without the prompt.
+        )
+
     def _frame(self) -> str:
         return Path(__file__).with_name("terminus-1-frame.txt").read_text().rstrip()
 
@@ -153,6 +159,10 @@ class TerminusWrapper(PromptedAgent, Terminus):
 
 class Terminus2Wrapper(PromptedAgent, Terminus2):
     """Terminus 2 under a prompt of your choice."""
+
+    @staticmethod
+    def name() -> str:
+        return "gepa-terminus-2"
 
     def _frame(self) -> str:
         _advice, _, reply_format_and_task = self._prompt_template.partition("\n\n")

@@ -15,25 +15,38 @@ import litellm
 from terminal_bench.agents.agent_factory import AgentFactory
 from terminal_bench.cli.tb.main import app
 from terminal_bench.handlers.trial_handler import Task
+from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.registry.client import RegistryClient
+from terminal_bench.utils.logger import logger as tb_logger
 
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
+from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
-from gepa_terminus.redaction import scrub_folder
+from gepa_terminus.redaction import redact_known, scrub_folder
+
+_clean_for_debug_file = LiteLLM._clean_value
 
 
 def tb(*argv: str) -> None:
     """The `tb` command itself."""
     litellm.failure_callback.append(_log_provider_error)
+    LiteLLM._clean_value = _clean_and_redact
     sys.argv = list(argv)
     app(list(argv[1:]), prog_name=argv[0], standalone_mode=False)
 
 
+def _clean_and_redact(model: LiteLLM, value: Any) -> Any:
+    """A stock Terminus writes some providers' keys into debug.json, in a folder that the container mounts."""
+    clean = _clean_for_debug_file(model, value)
+    return redact_known(clean) if isinstance(clean, str) else clean
+
+
 def _log_provider_error(call: dict[str, Any], *_: Any) -> None:
-    """Put a failed call's error into the debug.json of a stock Terminus, which otherwise drops it."""
+    """Put a failed call's error into the logs of a stock Terminus, which otherwise drops it."""
     if write_debug_file := call["litellm_params"].get("logger_fn"):
         error = describe(call["exception"])
+        tb_logger.debug(MODEL_ERROR + redact_known(error))
         write_debug_file({"model": call["model"], "input": call["messages"], "exception": error})
 
 
@@ -43,12 +56,13 @@ def clean_up(owner: str, run_folder: str, scratch: str) -> None:
         if _remove_labelled(owner):
             time.sleep(1)  # The engine finishes creating what a killed Compose had asked for.
             _remove_labelled(owner)
-    scrub_folder(Path(run_folder))
-    if Path(run_folder).is_dir():
-        scrub_folder(Path(scratch))
+    try:
+        Path(run_folder).mkdir(exist_ok=True)  # A tb that could not start has made none.
         for name in ("instruction_prompt.txt", "console.log"):
             shutil.copy(Path(scratch, name), run_folder)
+    finally:  # On a full disk too.
         shutil.rmtree(scratch)
+        scrub_folder(Path(run_folder))
 
 
 def _remove_labelled(owner: str) -> bool:
@@ -84,9 +98,11 @@ def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str, dataset
             parameters - {"self", "kwargs", "model_name", "instruction_prompt", "instruction_prompt_path"}
         )
         raise ValueError(f"The agent has no option {', '.join(sorted(unknown))}. It has {', '.join(options)}")
+    if packaged and agent.__init__ is PromptedAgent.__init__:
+        agent(model_name="openai/any", **json.loads(agent_kwargs))  # A wrong value would fail every trial.
     source = b"".join(Path(inspect.getfile(cls)).read_bytes() for cls in classes)
     answer = {
-        "keeps_time": packaged,
+        "keeps_time": agent.perform_task is PromptedAgent.perform_task,
         "takes_prompt": "instruction_prompt_path" in parameters,
         "source_digest": hashlib.sha256(source).hexdigest(),
         "broken_tasks": dict(filter(None, map(_complaint, Path(dataset).glob("*/task.yaml")))),

@@ -14,8 +14,9 @@ from gepa_terminus.trial import Message, Transcript
 from gepa_terminus.usage import Usage
 
 _EPISODE = re.compile(r"episode-(\d{1,9})")
-_XML_KEYSTROKES = re.compile(r"<keystrokes[^>]{0,100}>([^<]*)")
-_DONE = re.compile(r'task_complete(": ?|>\s*)true')
+_XML_KEYSTROKES = re.compile(r"<keystrokes[^>]{0,100}>((?s:.*?))(?:</keystrokes>|\Z)")
+_DONE = re.compile(r'task_complete("\s*:|>)\s*"?true', re.I)
+_CUT_OFF = re.compile(r'"(finish|stop)_?reason": ?"(length|max_tokens)"', re.I)
 
 
 class Episodes:
@@ -23,21 +24,21 @@ class Episodes:
         self._folder = trial_folder
         names: list[str] = []
         with suppress(OSError):
-            names = os.listdir(trial_folder / "agent-logs")  # noqa: PTH208
+            names = os.listdir(f"{trial_folder}/agent-logs")  # noqa: PTH208
         numbers = sorted(int(match[1]) for match in map(_EPISODE.fullmatch, names) if match)
-        self._episodes = [Path("agent-logs", f"episode-{number}") for number in numbers]
+        self._episodes = [f"agent-logs/episode-{number}" for number in numbers]
 
     def __len__(self) -> int:
         return len(self._episodes)
 
-    def _debug(self, episode: Path) -> dict[str, Any]:
-        return read_json(self._folder, episode / "debug.json")
+    def _debug(self, episode: str) -> dict[str, Any]:
+        return read_json(self._folder, f"{episode}/debug.json")
 
-    def _reply(self, episode: Path) -> str:
-        reply = read_text(self._folder, episode / "response.json")
+    def _reply(self, episode: str) -> str:
+        reply = read_text(self._folder, f"{episode}/response.json")
         if parsed := parse_object(reply):  # Terminus 1 saves it indented; the history has it as it was sent.
             return json.dumps(parsed, ensure_ascii=False)
-        return reply or read_text(self._folder, episode / "response.txt")
+        return reply or read_text(self._folder, f"{episode}/response.txt")
 
     @property
     def opening(self) -> str | None:
@@ -54,19 +55,29 @@ class Episodes:
         return str(self._debug(self._episodes[-1]).get("exception", "")) if self else ""
 
     @property
+    def cut_off(self) -> bool:
+        """The last reply reached the model's output limit."""
+        reply = self._debug(self._episodes[-1]).get("original_response") if self else ""
+        return bool(_CUT_OFF.search(str(reply)))
+
+    @property
     def declared_done(self) -> bool:
         return bool(self) and bool(_DONE.search(self._reply(self._episodes[-1])))
 
     def messages(self) -> list[Message]:
-        """The last logged request, which holds the history, and whatever followed it."""
+        """The last logged request that holds the whole history, and whatever followed it.
+
+        Terminus 2 replaces its history with a summary from time to time.
+        """
         later: list[Message] = []
-        for episode in reversed(self._episodes):
+        for earlier_turns, episode in reversed(list(enumerate(self._episodes))):
             if reply := self._reply(episode):
                 later.append({"role": "assistant", "content": reply})
-            if history := _messages_of(self._debug(episode)):
+            history = _messages_of(self._debug(episode))
+            if history and sum(message["role"] == "assistant" for message in history) >= earlier_turns:
                 return history + later[::-1]
-            if prompt := read_text(self._folder, episode / "prompt.txt"):
-                later.append({"role": "user", "content": prompt})
+            prompt = read_text(self._folder, f"{episode}/prompt.txt")
+            later += [Message(role="user", content=prompt)] if prompt else history[-1:]
         return later[::-1]
 
     def usage(self, model_name: str, estimate: Usage) -> Usage:
@@ -78,7 +89,7 @@ class Episodes:
             if isinstance(reply.get("usage"), dict):
                 try:
                     total += usage_of_reply(reply, model_name or str(debug.get("model")))
-                except (TypeError, ValueError, AttributeError):
+                except (TypeError, ValueError, AttributeError, OverflowError):
                     return estimate
             elif self._reply(episode):
                 return estimate
@@ -87,12 +98,12 @@ class Episodes:
 
 def read_transcript(trial_folder: Path) -> Transcript:
     messages = [
-        Message(role=message["role"], content=redact(message["content"]))
+        Message(role=redact(message["role"]), content=redact(message["content"]))
         for message in Episodes(trial_folder).messages()
     ]
     return Transcript(
         messages=messages,
-        actions=[_keystrokes(message["content"]) for message in messages if message["role"] == "assistant"],
+        actions=[redact(_keystrokes(m["content"])) for m in messages if m["role"] == "assistant"],
         test_output=redact(read_test_output(trial_folder)),
     )
 
@@ -122,16 +133,20 @@ def _messages_of(debug: dict[str, Any]) -> list[Message]:
 
 def _text_of(content: Any) -> str:
     if isinstance(content, list):
-        return "\n".join(map(_text_of, content))
-    if isinstance(content, dict):
-        return str(content["text"]) if "text" in content else json.dumps(content.get("input", content))
-    return "" if content is None else str(content)
+        return "\n".join(map(_text_of_block, content))
+    return _text_of_block(content)
+
+
+def _text_of_block(block: Any) -> str:
+    if isinstance(block, dict):
+        return str(block["text"]) if "text" in block else json.dumps(block.get("input", block))
+    return "" if block in (None, "None") else str(block)  # tb logs null as "None".
 
 
 def _keystrokes(reply: str) -> str:
     commands = parse_object(reply[reply.find("{") : reply.rfind("}") + 1]).get("commands")
     if isinstance(commands, list):
-        return "".join(
-            str(command.get("keystrokes", "")) for command in commands if isinstance(command, dict)
-        )
-    return "".join(_XML_KEYSTROKES.findall(reply))
+        keys = [str(command.get("keystrokes", "")) for command in commands if isinstance(command, dict)]
+    else:
+        keys = _XML_KEYSTROKES.findall(reply)
+    return "".join(key if key.endswith("\n") else f"{key} " for key in keys if key)

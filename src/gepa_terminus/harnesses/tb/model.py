@@ -12,7 +12,7 @@ from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.utils.anthropic_caching import add_anthropic_caching
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
-from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.tb.supervision import Supervision
 from gepa_terminus.pricing import usage_of_reply
 from gepa_terminus.redaction import redact_known
@@ -29,12 +29,12 @@ class EmptyReplyError(Exception):
 
 
 class SupervisedModel(LiteLLM):
-    supervision: Supervision
     _empty_replies = 0
 
     def __init__(self, model_name: str, temperature: float, api_base: str | None, **options: Any) -> None:
         super().__init__(model_name=model_name, temperature=temperature, api_base=api_base)
         self._options = options
+        self.supervision = Supervision(model_name, AgentClock(None), None)
 
     def count_tokens(self, messages: list[dict]) -> int:
         """Terminus would tokenize the whole history on every turn, for an estimate that nothing needs."""

@@ -1,12 +1,13 @@
 """`tb` run folders into trials."""
 
 import os
-from collections.abc import Callable
-from functools import partial
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_json, seconds_between
@@ -27,7 +28,11 @@ _FAILURE_MODES = {
     "unknown_agent_error": Cause.AGENT_CRASH,
     "unknown": Cause.AGENT_CRASH,
 }
+_FOLDER_NAME = re.compile(r"[^./\0][^/\0]{0,250}")
+_TRIAL_FOLDERS = {"panes", "sessions", "agent-logs"}
+_NAME_AND_MESSAGE = re.compile(r"([^\[ ]+(?:\[.*?\])?) - ")
 
+type Listed = dict[str, Result | None]
 type Ending = tuple[Cause, str]
 type Taken = Callable[[Path, list[str], list[str]], bool]
 """Whether a folder, with these subfolders and files, is another harness's trial."""
@@ -36,16 +41,34 @@ type Taken = Callable[[Path, list[str], list[str]], bool]
 class Result(BaseModel):
     """The part of `tb`'s result that we use, which all its versions have in common."""
 
-    task_id: str
+    task_id: str = Field(pattern=r"^[^./\x00][^/\x00]{0,199}$")
     trial_name: str = ""
     instruction: str | None = None
     is_resolved: bool | None
     failure_mode: str | None = None
     parser_results: dict[str, str] | None = None
-    total_input_tokens: int | None = None
-    total_output_tokens: int | None = None
+    total_input_tokens: int | None = Field(default=None, ge=0)
+    total_output_tokens: int | None = Field(default=None, ge=0)
     trial_started_at: str | None = None
     trial_ended_at: str | None = None
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.is_resolved and "failed" in (self.parser_results or {}).values():
+            raise ValueError("it is resolved, and has a failed check")
+        return self
+
+    @property
+    def verdicts(self) -> dict[str, bool]:
+        verdicts: dict[str, bool] = {}
+        for name, status in (self.parser_results or {}).items():
+            if status == "passed" and name.startswith("["):  # tb takes "SKIPPED [1] ..." for a passed test.
+                continue
+            # tb leaves a part of the message in the name of an error, or where the message has a dash.
+            if status != "passed" and (match := _NAME_AND_MESSAGE.match(name)):
+                name = match[1]
+            verdicts[name] = verdicts.get(name, True) and status == "passed"
+        return verdicts
 
 
 def parse_result(entry: Any) -> Result | None:
@@ -61,45 +84,61 @@ class RunFolder:
         self.log = RunLog(path)
         self.model_name = str(read_json(path, "run_metadata.json").get("model_name") or "")
 
-    def listed_results(self) -> list[Result]:
-        """The run's own list, which alone has the trials whose container never started."""
-        entries = read_json(self.path, "results.json").get("results")
-        return list(filter(None, map(parse_result, entries))) if isinstance(entries, list) else []
+    @cached_property
+    def listed(self) -> Listed:
+        """The run's own list, by trial name. It alone has the trials whose container never started."""
+        return _listed_in(read_json(self.path, "results.json"))
+
+
+def _listed_in(content: dict[str, Any]) -> Listed:
+    listed = {}
+    entries = content.get("results")
+    for number, entry in enumerate(entries if isinstance(entries, list) else []):
+        if isinstance(entry, dict) and entry.keys() & {"trial_name", "is_resolved"}:
+            name = entry.get("trial_name")
+            usable = isinstance(name, str) and _FOLDER_NAME.fullmatch(name) and name not in listed
+            listed[str(name) if usable else f"entry-{number}"] = parse_result(entry)
+    return listed
 
 
 def read_trials(root: Path, taken: Taken = lambda *_: False) -> list[Trial]:
     """Every trial below `root`, each once, though both its folder and its run's list tell of it."""
-    runs: dict[Path, RunFolder] = {}
+    run_at = cache(lambda path: RunFolder(Path(path)))
     folders, listed = _find(root, taken)
     trials = []
-    for folder in folders:
-        result = parse_result(read_json(folder, "results.json"))
+    for folder, result in folders.items():
         name = result.trial_name if result else folder.name
         # Old trial names repeat from run to run, so a folder belongs to the nearest list above it.
-        owner = next((run for run in folder.parents if name in listed.get(run, ())), None)
+        owner = next((run for run in _above(folder) if name in listed.get(run, ())), None)
         entry = listed[owner].pop(name) if owner else None
-        run_path = owner or folder.parent.parent
-        run = runs.get(run_path) or runs.setdefault(run_path, RunFolder(run_path))
-        result = result or entry or next((r for r in run.listed_results() if r.trial_name == name), None)
+        run = run_at(owner or str(folder.parent.parent))
+        result = result or entry or run.listed.get(name)
         trials.append(read_trial(result, folder, run) if result else unfinished_trial(folder))
-    for run_path, results in listed.items():
-        run = RunFolder(run_path)
-        trials += [
-            read_trial(result, run_path / result.task_id / name, run) for name, result in results.items()
-        ]
+    for path, results in listed.items():
+        run = run_at(path)
+        for name, result in results.items():
+            folder = run.path.joinpath(result.task_id if result else "", name)
+            trials.append(read_trial(result, folder, run) if result else unfinished_trial(folder))
     return sorted(trials, key=lambda trial: (str(trial.path), trial.task_id))
 
 
-def _find(root: Path, taken: Taken) -> tuple[list[Path], dict[Path, dict[str, Result]]]:
-    folders, listed = [], {}
+def _above(folder: Path) -> Iterator[str]:
+    path = str(folder)
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _find(root: Path, taken: Taken) -> tuple[dict[Path, Result | None], dict[str, Listed]]:
+    """The trial folders with their results, and the lists of the run folders."""
+    folders, listed = {}, {}
     for parent, subfolders, files in os.walk(root):
         folder = Path(parent)
         content = read_json(folder, "results.json") if "results.json" in files else {}
-        if "results" in content:
-            listed[folder] = {result.trial_name: result for result in RunFolder(folder).listed_results()}
-        elif "is_resolved" in content or {"panes", "agent-logs"} <= set(subfolders):
-            folders.append(folder)
+        if "is_resolved" in content or len(_TRIAL_FOLDERS.intersection(subfolders)) > 1:
+            folders[folder] = parse_result(content)
             subfolders.clear()  # The agent could write below here, so nothing there is a verdict.
+        elif "results" in content:
+            listed[parent] = _listed_in(content)
         elif taken(folder, subfolders, files):
             subfolders.clear()
     return folders, listed
@@ -108,10 +147,11 @@ def _find(root: Path, taken: Taken) -> tuple[list[Path], dict[Path, dict[str, Re
 def unfinished_trial(folder: Path, task_id: str = "", evidence: str = "") -> Trial:
     record = AgentRecord.load(folder)
     return Trial(
-        task_id=task_id or folder.name.partition("-of-")[0].rpartition(".")[0] or folder.name,
+        task_id=task_id or redact(re.sub(r"\.\d+-of-\d+.*", "", folder.name)),
         cause=Cause.UNFINISHED,
         evidence=evidence or "results.json is missing or malformed",
         path=folder,
+        model_name=record.model_name if record else "",
         usage=record.usage if record else partial(_logged_usage, folder, "", Usage()),
         transcript=partial(read_transcript, folder),
     )
@@ -119,17 +159,11 @@ def unfinished_trial(folder: Path, task_id: str = "", evidence: str = "") -> Tri
 
 def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
     record = AgentRecord.load(folder)
-    verdicts = {
-        name: status == "passed"
-        for name, status in (result.parser_results or {}).items()
-        if not (status == "passed" and name.startswith("["))  # tb takes "SKIPPED [1] ..." for a passed test.
-    }
+    verdicts = result.verdicts
     output = "" if result.is_resolved and verdicts else read_test_output(folder)
     checks = checks_with_messages(verdicts, output)
     cause, evidence = _judge(result, checks, output, folder, run, record)
-    started = (
-        result.trial_started_at or result.is_resolved is not None or (folder / "panes/pre-agent.txt").exists()
-    )
+    started = result.is_resolved is not None or _sandbox_started(result, folder)
     estimate = Usage(
         input_tokens=result.total_input_tokens or 0,
         output_tokens=result.total_output_tokens or 0,
@@ -150,6 +184,10 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
     )
 
 
+def _sandbox_started(result: Result, folder: Path) -> bool:
+    return bool(result.trial_started_at) or (folder / "panes/pre-agent.txt").exists()
+
+
 def _logged_usage(folder: Path, model_name: str, estimate: Usage) -> Usage:
     return Episodes(folder).usage(model_name, estimate)
 
@@ -167,36 +205,40 @@ def _judge(
     if record:
         cause, evidence = record.stopped_by or Cause.WRONG_ANSWER, record.error
     else:
-        cause, evidence = _infer_ending(result, folder, run.log)
+        cause, evidence = _infer_ending(result, Episodes(folder), run.log)
     if RULES[cause].outcome == "ungraded" and cause is not Cause.AGENT_CRASH:
         return cause, evidence
     if result.failure_mode == "unknown_agent_error" and result.is_resolved is None:
-        agent_ran = record or result.trial_started_at or (folder / "panes/post-agent.txt").exists()
+        agent_ran = record or _sandbox_started(result, folder)
         error = run.log.harness_error(result.task_id, result.trial_name)
         return Cause.AGENT_CRASH if agent_ran else Cause.SANDBOX, error or "tb kept no result for the trial"
     if result.is_resolved is not False:
-        late = result.failure_mode == "test_timeout"
+        late = result.failure_mode == "test_timeout" or run.log.tests_timed_out(result.task_id)
         return Cause.TESTS_TIMEOUT if late else Cause.TESTS_UNREADABLE, telling_line(output)
     return cause, evidence or first_failure(checks)
 
 
-def _infer_ending(result: Result, folder: Path, log: RunLog) -> Ending:
+def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> Ending:
     """How an agent that keeps no record of ours ended. `tb` books a provider's fault as the agent's."""
     cause = _FAILURE_MODES.get(result.failure_mode or "", Cause.WRONG_ANSWER)
-    episodes = Episodes(folder)
     raised = log.agent_error(result.task_id) if cause is Cause.AGENT_CRASH else None
     if raised and "hit max_tokens limit" in raised:
         return Cause.OUTPUT_OVERFLOW, raised
-    if episodes.unanswered and cause is not Cause.INVALID_REPLIES:
+    # The agent can write to its episodes, but not to the result or the log, so one of those must agree.
+    may_be_provider = cause is Cause.AGENT_CRASH or (
+        cause in (Cause.TIMEOUT, Cause.WRONG_ANSWER) and not log.rules_out_provider_error
+    )
+    if may_be_provider and episodes.unanswered:
         if error := episodes.last_error:
             return cause_of_provider_error(error), error
+        if episodes.cut_off:
+            return Cause.OUTPUT_OVERFLOW, ""
         if raised == "":  # The one error that Terminus raises without a text.
             return Cause.CONTEXT_OVERFLOW, ""
-        if RULES[cause].outcome == "ungraded" or cause in (Cause.TIMEOUT, Cause.WRONG_ANSWER):
-            if log.provider_error:
-                return cause_of_provider_error(log.provider_error), log.provider_error
-            if cause is Cause.AGENT_CRASH:
-                return Cause.PROVIDER, "the last model call got no reply"
+        if error := raised if raised and raised.startswith("litellm.") else log.provider_error:
+            return cause_of_provider_error(error), error
+        if cause is Cause.AGENT_CRASH and not raised:
+            return Cause.PROVIDER, "the last model call got no reply"
     if cause is Cause.WRONG_ANSWER and len(episodes) == 50 and not episodes.declared_done:
         return Cause.TURN_LIMIT, "all 50 were used"  # Terminus 1's default, which tb does not report.
     return cause, raised or ""

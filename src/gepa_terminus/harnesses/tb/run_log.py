@@ -7,6 +7,7 @@ from pathlib import Path
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.verifier_output import telling_line
 
+MODEL_ERROR = "Error in LLM interaction: "
 _NEXT_ENTRY = r"(?=\nRunning docker compose command|\nHarness execution failed|\nSending keys|\Z)"
 
 
@@ -34,7 +35,15 @@ class RunLog:
         found = re.findall(rf"^Error running agent for task {re.escape(task_id)}: ?(.*)", self._text, re.M)
         return found[-1] if found else None
 
-    @property
+    def tests_timed_out(self, task_id: str) -> bool:
+        """The result hides this where the agent, too, ended badly."""
+        return bool(self._last(rf"^Test command timed out after \S+ for task {re.escape(task_id)}\.$"))
+
+    @cached_property
     def provider_error(self) -> str:
         """The last failed model call. The log does not say whose it was."""
-        return self._last(r"Error in LLM interaction: ((?:litellm\.|RetryError).*)")
+        return self._last(rf"{MODEL_ERROR}(litellm\..*)") or self._last(rf"{MODEL_ERROR}(RetryError.*)")
+
+    @property
+    def rules_out_provider_error(self) -> bool:
+        return bool(self._text) and not self.provider_error

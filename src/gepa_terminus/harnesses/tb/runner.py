@@ -42,8 +42,8 @@ class TerminalBench:
             the `TerminusWrapper` of a train_terminus.py in the working folder, or else Terminus 1.
         agent_kwargs: Arguments for the agent, such as `{"max_episodes": 20}`. Keys belong in the environment.
         record: Keep asciinema recordings, at 6 s a trial.
-        stall_seconds: How long a run may go beyond its tasks' time limits, building images or hanging,
-            before it is ended.
+        stall_seconds: How long a run may go beyond its tasks' time limits with no trial ending, before it
+            is stopped. Building images and waiting for a failing provider both count.
     """
 
     def __init__(
@@ -158,7 +158,7 @@ class TerminalBench:
         longest = max(longest_trial(scratch / "tasks" / task_id) for task_id in runnable)
         child = LAUNCHER.start(command)
         try:
-            for trial in watch(child, run, runnable, command.log, longest + self.stall_seconds):
+            for trial in watch(child, run, runnable, longest + self.stall_seconds):
                 if trial.outcome != "ungraded":
                     self._built.add(trial.task_id)
                 yield trial

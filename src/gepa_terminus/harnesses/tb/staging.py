@@ -45,9 +45,8 @@ def stage_task(
 def longest_trial(task_folder: Path) -> float:
     """The seconds that a task allows its agent and its tests together."""
     task = load_yaml(task_folder / "task.yaml")
-    return float(task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS)) + float(
-        task.get("max_test_timeout_sec", 60)
-    )
+    agent_seconds = task.get(TIME_LIMIT_KEY, task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS))
+    return float(agent_seconds) + float(task.get("max_test_timeout_sec", 60))
 
 
 def _overrides(compose: dict[str, Any], repository: str, labelled: dict[str, Any]) -> dict[str, Any]:
@@ -61,9 +60,8 @@ def _overrides(compose: dict[str, Any], repository: str, labelled: dict[str, Any
     overrides: dict[str, Any] = {"services": {}}
     for name, service in services.items():
         image = images.get(service.get("image", name))
-        overrides["services"][name] = (
-            labelled | {"stop_grace_period": "0s"} | ({"image": image} if image else {})
-        )
+        built_here = {"image": image, "pull_policy": "never"} if image else {}
+        overrides["services"][name] = labelled | {"stop_grace_period": "0s"} | built_here
     for kind, implied in (("networks", {"default": None}), ("volumes", {})):
         declared = implied | (compose.get(kind) or {})
         overrides[kind] = {

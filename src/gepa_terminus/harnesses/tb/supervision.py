@@ -12,7 +12,7 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import AgentClock
 from gepa_terminus.harnesses.files import read_json
 from gepa_terminus.harnesses.tb.record import TIME_LIMIT_KEY, AgentRecord
-from gepa_terminus.redaction import redact, redact_known
+from gepa_terminus.redaction import redact
 
 
 class Stopped(Exception):
@@ -68,9 +68,9 @@ class TimedSession:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
 
-    def send_keys(self, keys: str, block: bool = False, **timeouts: float) -> None:
+    def send_keys(self, keys: str | list[str], block: bool = False, **timeouts: float) -> None:
         self._supervision.check()
-        self._supervision.record.last_keys = redact_known(keys)[:200]
+        self._supervision.record.last_keys = redact("".join(keys))[:200]
         self._supervision.save()
         remaining = max(self._supervision.clock.remaining, 0.001)
         # A blocking wait of 0 s means "forever" to timeout(1).

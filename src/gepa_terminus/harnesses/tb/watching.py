@@ -14,7 +14,7 @@ from gepa_terminus.harnesses.tb.episodes import Episodes
 from gepa_terminus.harnesses.tb.reader import RunFolder, parse_result, read_trial, unfinished_trial
 from gepa_terminus.harnesses.tb.record import AgentRecord
 from gepa_terminus.harnesses.verifier_output import telling_line
-from gepa_terminus.redaction import redact
+from gepa_terminus.redaction import redact_known
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 
 
-def watch(child: Child, run: Run, task_ids: list[str], console: Path, patience: float) -> Iterator[Trial]:
+def watch(child: Child, run: Run, task_ids: list[str], patience: float) -> Iterator[Trial]:
     """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run."""
     waiting = {task_id: run.folder / task_id / f"{task_id}.1-of-1.{run.folder.name}" for task_id in task_ids}
     last_news, list_size, any_doomed = time.monotonic(), 0, False
@@ -42,10 +42,11 @@ def watch(child: Child, run: Run, task_ids: list[str], console: Path, patience: 
         list_size = size
         if status is not None:
             break
-    said = telling_line(read_text(console.parent, console.name) or read_text(run.folder, console.name))
+    said = telling_line(read_text(run.folder, "console.log"))
     evidence = f"tb hung for {patience:g} s" if stalled else f"tb exited with status {status}: {said}"
     for task_id, folder in waiting.items():
-        if not run.cancelled.is_set() or AgentRecord.load(folder):  # What a stopped trial cost still counts.
+        # What a stopped trial cost still counts.
+        if not run.cancelled.is_set() or AgentRecord.load(folder) or Episodes(folder):
             yield unfinished_trial(
                 folder, task_id, "it was cancelled" if run.cancelled.is_set() else evidence
             )
@@ -60,7 +61,9 @@ def _finished(run: Run, waiting: dict[str, Path]) -> list[Trial]:
     # A trial's own file is written first, and survives a run that is killed while rewriting its list.
     own = filter(None, (parse_result(read_json(path, "results.json")) for path in waiting.values()))
     results = {
-        result.task_id: result for result in [*folder.listed_results(), *own] if result.task_id in waiting
+        result.task_id: result
+        for result in [*filter(None, folder.listed.values()), *own]
+        if result.task_id in waiting
     }
     trials = [read_trial(result, waiting[task_id], folder) for task_id, result in results.items()]
     for trial in trials:
@@ -92,4 +95,4 @@ def _confirm_delivery(folder: Path, run: Run) -> None:
 
 def _comparable(text: str) -> str:
     # An agent of the user's own may read the file in text mode, and trim it.
-    return redact("\n".join(text.strip().splitlines()))
+    return redact_known("\n".join(text.strip().splitlines()))
