@@ -9,6 +9,13 @@ from pydantic import BaseModel, ConfigDict
 PROMPT = "instruction_prompt"
 """The candidate's component that holds the agent's prompt."""
 
+SEED_PROMPT = """\
+You are a careful terminal assistant.
+End each command with a newline, or it will not run.
+Check your work before you finish.
+"""
+"""Where a search starts if the user has no prompt of their own."""
+
 type Candidate = Mapping[str, str]
 
 

@@ -69,7 +69,7 @@ class Trial(BaseModel):
     # Most of a run folder's bytes are conversation, so readers may leave these two until first use.
     usage_source: Usage | Callable[[], Usage] = Field(default=Usage(cost=None), alias="usage", repr=False)
     transcript_source: Transcript | Callable[[], Transcript] = Field(
-        default=Transcript(), alias="transcript", repr=False
+        default=Transcript, alias="transcript", repr=False
     )
 
     @model_validator(mode="before")

@@ -39,6 +39,7 @@ class Budget:
         self.held_back: Callable[[Job], int] = lambda job: 0
         """How many trials a job must leave for more important ones."""
         self.unpriced: Trial | None = None
+        self.priced = False
         self._graded = 0
         self._trial_dollars = self._least_trial_cost = self.typical_trial_cost = 0.0
 
@@ -50,6 +51,7 @@ class Budget:
                 f'{{"{unknown[0]}": Price(input=..., output=...)}}) in dollars per million tokens, or use '
                 "max_metric_calls."
             )
+        self.priced = all(listed.values())
         known = [price for price in listed.values() if price]
         self.typical_trial_cost = max((price.of(TYPICAL_TRIAL) for price in known), default=0)
         self._least_trial_cost = min((price.of(_SMALLEST_TRIAL) for price in known), default=0)

@@ -88,12 +88,7 @@ class Pipeline:
 
     def _take_in(self) -> None:
         for job in [job for job in self._jobs if job.done]:
-            candidate, task = self._jobs.pop(job)
-            self.strategy.running[candidate][task] -= 1
-            for trial in job.tries:
-                self.evidence.add(candidate, task, trial)
-            if job.trial and job.trial.outcome == "ungraded":
-                self.strategy.given_up[candidate].add(task)
+            self.strategy.note_end(*self._jobs.pop(job), job.tries)
         self._budget.require_known_costs()
         while self._reflected:
             self._take_in_reflection(self._reflected.pop(0))
@@ -186,7 +181,7 @@ class Pipeline:
         if job.done and not job.tries:
             return False  # The budget refused it, or the order has failed, which `run_until` will hear of.
         self._jobs[job] = candidate, task
-        self.strategy.running[candidate][task] += 1
+        self.strategy.note_start(candidate, task)
         return True
 
     @property
@@ -239,7 +234,8 @@ class Pipeline:
             tried = [proposal.candidate for proposal in self.lineage.proposals]
             candidate = self._proposer.candidate_from(reply, tried[parent], component, tried)
         except Rejected as rejection:
-            self.strategy.note_shown(parent, shown, -1)  # No trial is spent on feeding a broken reflection.
+            if reflection.reply.exception():  # It never read the failures, so they are still fresh.
+                self.strategy.note_shown(parent, shown, -1)
             self._note_rejection(rejection)
             return
         self._complaints.clear()

@@ -146,7 +146,7 @@ class Search:
             n_test=len(self._test),
             max_cost=budget.max_cost,
             trials=None if trials is None else int(trials),
-            trial_cost=trial_cost or None,
+            trial_cost=trial_cost if budget.priced else None,
             test_attempts=self._test_attempts(trials or 0),
             fewest_trials=self._fewest_trials,
             trials_done=budget.trials,

@@ -42,23 +42,41 @@ class Strategy:
     def __init__(self, evidence: Evidence, tuning: Tuning, n_attempts: int, seed: int) -> None:
         self.evidence, self.tuning, self.lineage = evidence, tuning, evidence.lineage
         self.running: dict[int, Counter[int]] = defaultdict(Counter)
-        self.given_up: dict[int, set[int]] = defaultdict(set)
+        self._given_up: dict[int, set[int]] = defaultdict(set)
         """For each candidate, the tasks that stayed ungraded."""
+        self._unvalidated: dict[int, list[int]] = {}
         self._n_attempts = n_attempts
         self._rng = np.random.default_rng(seed)
         self._shown = Counter((p.parent, task) for p in self.lineage.proposals for task in p.shown)
+
+    def note_start(self, candidate: int, task: int) -> None:
+        self.running[candidate][task] += 1
+        self._unvalidated.pop(candidate, None)
+
+    def note_end(self, candidate: int, task: int, tries: list[Trial]) -> None:
+        self.running[candidate][task] -= 1
+        for trial in tries:
+            self.evidence.add(candidate, task, trial)
+        if tries and tries[-1].outcome == "ungraded":
+            self._given_up[candidate].add(task)
+            self._unvalidated.clear()
+        self._unvalidated.pop(candidate, None)
 
     def _count(self, candidate: int, task: int) -> int:
         return len(self.evidence.graded(candidate, task)) + self.running[candidate][task]
 
     def _is_open(self, candidate: int, task: int) -> bool:
-        broken = not self.evidence.runs[task] and task in self.given_up[SEED]
-        return not broken and task not in self.given_up[candidate]
+        broken = not self.evidence.runs[task] and task in self._given_up[SEED]
+        return not broken and task not in self._given_up[candidate]
 
     def unvalidated(self, candidate: int) -> list[int]:
         """The validation trials that the candidate has yet to start."""
-        tasks = (task for task in self.evidence.val if self._is_open(candidate, task))
-        return [task for task in tasks for _ in range(self._n_attempts - self._count(candidate, task))]
+        if candidate not in self._unvalidated:
+            tasks = (task for task in self.evidence.val if self._is_open(candidate, task))
+            self._unvalidated[candidate] = [
+                task for task in tasks for _ in range(self._n_attempts - self._count(candidate, task))
+            ]
+        return self._unvalidated[candidate]
 
     def validating(self, candidate: int) -> bool:
         return any(self.running[candidate][task] for task in self.evidence.val)
@@ -165,6 +183,8 @@ class Strategy:
     def verdict(self, racer: int, leader: int, *, out_of_trials: bool = False) -> bool | None:
         """True to accept the racer, False to drop it, None to race on."""
         tuning, (finished, lead) = self.tuning, self._standing(racer, leader)
+        if not self.running[racer].total() and self.racing_task(racer, leader, validation_only=False) is None:
+            out_of_trials = True
         progress = 1 if out_of_trials else min(finished / self._most_trials, 1)
         if progress < 1 and finished < tuning.fewest_trials:
             return None

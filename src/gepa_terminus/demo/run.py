@@ -1,0 +1,71 @@
+"""An optimization on the starter tasks, in real containers."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Literal
+from unittest import mock
+
+import gepa_terminus
+from gepa_terminus import Result, TerminusAdapter, optimize, split_tasks
+from gepa_terminus.demo import stand_in
+from gepa_terminus.demo.base_image import ensure_base_image
+from gepa_terminus.demo.endpoint import serve
+from gepa_terminus.demo.starter import starter_tasks
+from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses.harbor import authoring as harbor_authoring
+from gepa_terminus.harnesses.tb import authoring as tb_authoring
+from gepa_terminus.task import PROMPT, SEED_PROMPT
+
+type HarnessName = Literal["tb", "harbor"]
+
+STAND_IN = "openai/stand-in"
+_SHARES = (0.34, 0.25, 0.41)
+"""Eight tasks to learn from, six to validate on and ten held out."""
+_MOST_TRIALS = 64
+
+
+def starter_harness(folder: Path, harness: HarnessName = "tb") -> Harness:
+    """Write the starter tasks into `folder`, and return the harness that runs them."""
+    ensure_base_image()
+    for task in starter_tasks():
+        (harbor_authoring if harness == "harbor" else tb_authoring).write_task(task, folder)
+    if harness == "harbor":
+        return gepa_terminus.Harbor(folder)
+    return gepa_terminus.TerminalBench(folder, agent="terminus-1")
+
+
+@contextmanager
+def stand_in_model() -> Iterator[str]:
+    """Serve the scripted stand-in for every `openai/...` name, and give one such name."""
+    with serve(stand_in.respond) as url:
+        settings = {"OPENAI_API_BASE": url, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
+        with mock.patch.dict(os.environ, settings, LITELLM_LOCAL_MODEL_COST_MAP="True"):
+            yield STAND_IN
+
+
+def run_demo(folder: Path, *, model: str | None = None, harness: HarnessName = "tb") -> Result:
+    """Optimize a bare prompt, with the stand-in unless a model is named. Everything is kept in `folder`."""
+    if model is None:
+        print("The model is a scripted stand-in. The harness, containers and tests are real, but its gain")
+        print("says nothing of a real model's.\n")
+    with stand_in_model() if model is None else nullcontext(model) as model_name:
+        adapter = TerminusAdapter(
+            instruction_prompt_path=folder / "instruction_prompt.txt",
+            harness=starter_harness(folder / "tasks", harness),
+            runs_dir=folder / "runs",
+            study_dir=folder / "study",
+            prices={STAND_IN: {"input": 0, "output": 0}},
+        )
+        with adapter:
+            tasks = split_tasks(adapter.harness, model_name, shares=_SHARES)
+            result = optimize(
+                SEED_PROMPT, *tasks, adapter=adapter, reflection_lm=model_name, max_metric_calls=_MOST_TRIALS
+            )
+    print(f"\nThe new prompt:\n\n{result.best_candidate[PROMPT]}\n\n{result}")
+    print(
+        f"The study is in {folder / 'study'}."
+        + (" The model was a scripted stand-in." if model is None else "")
+    )
+    return result
