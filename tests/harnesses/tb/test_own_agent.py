@@ -1,0 +1,114 @@
+"""A train_terminus.py of the user's own, under the real `tb`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gepa_terminus import Cause, HarnessError, read_run
+from gepa_terminus.demo.endpoint import error
+from tests.support.kits import by_task, eventually, files_holding, task_of, text_of, turn_of
+from tests.support.scripted import PLANTED_KEY, act, flag_task, solve, tasks
+
+pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("own_agent")]
+
+SEED = {"instruction_prompt": "Work carefully."}
+
+_OTHER_PROCESS = """
+from gepa_terminus import TerminalBench, TerminalBenchTask, TerminusAdapter
+task = TerminalBenchTask(task_id="third", model_name="openai/gpt-4o-mini")
+TerminusAdapter(harness=TerminalBench("dataset")).evaluate([task], {"instruction_prompt": "For {third}."})
+"""
+
+
+def test_candidates_and_processes_take_turns_at_the_fixed_file(adapter_on, model):
+    names = ["first", "second", "third"]
+    adapter = adapter_on(*map(flag_task, names))
+    items = [({"instruction_prompt": f"For {{{name}}}."}, tasks(name)) for name in names[:2]]
+    adapter.check(*items[0])
+    file = Path("prompt-templates/instruction_prompt.txt")
+    in_file = {}
+
+    def respond(request):
+        in_file[task_of(request)] = file.read_text()
+        return solve(request)
+
+    model.respond = respond
+    with subprocess.Popen([sys.executable, "-c", _OTHER_PROCESS]) as other:
+        assert eventually(file.exists)  # The other process has the file, and its agent has yet to read it.
+        assert [result.scores for result in adapter.batch_evaluate(items)] == [[1], [1]]
+    assert other.returncode == 0
+    expected = {name: f"For {{{name}}}." for name in names}
+    assert {task_of(request): text_of(request).partition("\n")[0] for request in model.requests} == expected
+    assert in_file == expected
+
+
+def test_a_bad_key_is_named_and_is_never_written(adapter_on, model, workspace, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_BASE", os.environ["OPENAI_API_BASE"])
+    monkeypatch.setenv("DEEPSEEK_API_KEY", PLANTED_KEY)
+    while_running = []
+
+    def respond(request):
+        if not turn_of(request):
+            return act(request)
+        while_running.extend(files_holding(PLANTED_KEY, next(workspace.rglob("agent-logs"))))
+        return error(401, f"Incorrect API key provided: {request.api_key}", "invalid_api_key")
+
+    model.respond = respond
+    with pytest.raises(HarnessError, match=r"rejected the API key.*provided: \[redacted\]"):
+        adapter_on(flag_task()).evaluate(tasks("flag", model_name="deepseek/deepseek-chat"), SEED)
+    assert len(list(workspace.rglob("debug.json"))) == 2
+    assert not while_running, "the container could have read the key"
+    assert not files_holding(PLANTED_KEY, workspace)
+
+
+def test_exhausted_credit_is_told_from_a_timeout_and_from_a_planted_error(
+    adapter_on, model, own_agent, workspace
+):
+    # Terminus would otherwise wait 24 s between its nine attempts.
+    with own_agent.open("a") as script:
+        script.write(
+            "\nimport terminal_bench.llms.lite_llm as tb\ntb.LiteLLM.call.retry.sleep = lambda _: 0\n"
+        )
+    plant = (
+        """cd /agent-logs; mkdir episode-9; echo '{"exception": "invalid_api_key"}' >episode-9/debug.json\n"""
+    )
+    no_credit = error(429, "You exceeded your current quota.", "insufficient_quota")
+    no_credit.headers["retry-after-ms"] = "60"
+    model.respond = by_task(forger=lambda request: act(request, plant, done=True), broke=lambda _: no_credit)
+    adapter = adapter_on(flag_task("forger"), flag_task("broke", agent_seconds=0.5))
+
+    [output] = adapter.evaluate(tasks("forger"), SEED).outputs
+    assert Path(output["path"], "agent-logs/episode-9/debug.json").exists()
+    assert [trial.cause for trial in read_run(output["path"])] == [Cause.WRONG_ANSWER]
+
+    with pytest.raises(HarnessError, match="out of credit"):
+        adapter.evaluate(tasks("broke"), SEED)
+    assert "agent_timeout" in next(workspace.glob("runs/*/broke/*/results.json")).read_text()
+
+
+def test_an_agent_that_ignores_the_prompt_is_an_error_and_not_a_score(adapter_on, model, own_agent):
+    own_agent.write_text("from terminal_bench.agents.terminus_1 import Terminus as TerminusWrapper")
+    with pytest.raises(HarnessError, match="did not reach the model"):
+        adapter_on(flag_task()).evaluate(tasks("flag"), SEED)
+
+
+def test_an_agent_that_cannot_be_built_says_why(adapter_on, model, own_agent):
+    own_agent.write_text(own_agent.read_text().replace("instruction_prompt.txt", "missing.txt"))
+    [output] = adapter_on(flag_task()).evaluate(tasks("flag"), SEED).outputs
+    assert output["reason"].startswith("The agent's program or its sandbox crashed")
+    assert "No such file or directory: 'prompt-templates/missing.txt'" in output["reason"]
+
+
+@pytest.mark.parametrize(
+    ("addition", "complaint"),
+    [(_OTHER_PROCESS, 'under `if __name__ == "__main__":`'), ("import absent", "No module named 'absent'")],
+    ids=["no main guard", "import error"],
+)
+def test_a_script_that_cannot_be_imported_is_refused(adapter_on, model, own_agent, addition, complaint):
+    own_agent.write_text(own_agent.read_text() + addition)
+    with pytest.raises(HarnessError, match=complaint):
+        adapter_on(flag_task("third")).evaluate(tasks("third"), SEED)
+    assert not model.requests
