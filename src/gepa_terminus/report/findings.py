@@ -1,0 +1,170 @@
+"""What a report is about: trials, each under a candidate and in a stage."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.report.tally import Rate, Tally, grouped
+from gepa_terminus.report.text import count
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Usage
+
+if TYPE_CHECKING:
+    from gepa_terminus.search.comparison import Comparison
+
+
+class Stage(StrEnum):
+    """Why a trial was run. No rate ever spans two stages."""
+
+    HELD_OUT = "held-out"
+    VALIDATION = "validation"
+    TRAINING = "training"
+    COMPARISON = "comparison"
+    RUN = "run"
+    EARLIER_HELD_OUT = "earlier held-out"
+    OTHER = "other"
+
+
+class Entry(NamedTuple):
+    trial: Trial
+    candidate: int = 0
+    stage: Stage = Stage.RUN
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A candidate, or in other people's runs an agent and model."""
+
+    name: str
+    components: dict[str, str] = field(default_factory=dict)
+    parent: int | None = None
+    status: str = ""
+    reason: str = ""
+    reply: str = ""
+
+
+class Verdict(NamedTuple):
+    stage: Stage
+    baseline: int
+    candidate: int
+    comparison: "Comparison"
+
+
+@dataclass(frozen=True)
+class SearchState:
+    leader: int
+    finished: bool
+    has_test_set: bool
+    progress: str
+    validation_tasks: int
+    reflection_usage: Usage
+
+
+class Standing(NamedTuple):
+    """A candidate on the tasks that rank candidates. It has a rate only if it was graded on them all."""
+
+    tally: Tally
+    rate: Rate | None
+    coverage: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    entries: list[Entry]
+    candidates: list[Contender]
+    in_study: bool = False
+    """Then the entries are in the order in which they ended."""
+    search: SearchState | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    @cached_property
+    def total(self) -> Tally:
+        return Tally(entry.trial for entry in self.entries)
+
+    @cached_property
+    def stages(self) -> dict[Stage, dict[int, Tally]]:
+        """Each candidate's trials in each stage."""
+        cells = grouped(self.entries, lambda entry: (entry.stage, entry.candidate))
+        return {
+            stage: {number: Tally(entry.trial for entry in cells[stage, number]) for number in numbers}
+            for stage in Stage
+            if (numbers := sorted(number for own, number in cells if own is stage))
+        }
+
+    @property
+    def ranking_stage(self) -> Stage:
+        return Stage.VALIDATION if self.search else Stage.RUN
+
+    @cached_property
+    def ranking_tasks(self) -> set[str]:
+        """The validation tasks that can be graded. Without a search, the tasks that most have in common."""
+        tallies = self.stages.get(self.ranking_stage, {}).values()
+        covered = sorted((tally.graded_tasks for tally in tallies), key=len, reverse=True)
+        if self.search or len(covered) < 2:
+            return set().union(*covered)
+        blocks, shared = [], covered[0]
+        for others, tasks in enumerate(covered[1:], start=1):
+            shared = shared & tasks
+            # Squared, so that a minibatch that many candidates ran does not outweigh the validation set.
+            blocks.append((others * len(shared) ** 2, shared))
+        return max(blocks, key=lambda block: block[0])[1]
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        return [self._standing(number) for number in range(len(self.candidates))]
+
+    def _standing(self, number: int) -> Standing:
+        tasks, search = self.ranking_tasks, self.search
+        tally = self.stages.get(self.ranking_stage, {}).get(number, Tally([]))
+        tally = tally if search else tally.on(tasks)
+        complete = tally.graded_tasks == tasks
+        if search:
+            seen = {
+                task_id for own in self.stages.get(Stage.VALIDATION, {}).values() for task_id in own.by_task
+            }
+            # A winner has tried every task, though one may have stayed ungraded under it alone.
+            won = search.finished and number == search.leader
+            complete = won or (complete and len(seen) >= search.validation_tasks)
+        size = search.validation_tasks if search else len(tasks)
+        coverage = f"{len(tally.graded_tasks)} of {count(size, 'task')}"
+        return Standing(tally, tally.rate if complete else None, coverage)
+
+    @cached_property
+    def featured(self) -> list[tuple[Stage, int]]:
+        """The sets of trials that are worth a line each. Of a search, those of the seed and the leader."""
+        return [
+            (stage, number)
+            for stage, tallies in self.stages.items()
+            for number in tallies
+            if not self.search
+            or stage is Stage.COMPARISON
+            or (stage is Stage.HELD_OUT and number in (0, self.search.leader))
+            or (
+                stage is Stage.VALIDATION
+                and number in (0, self.search.leader)
+                and self.standings[number].rate
+            )
+        ]
+
+    @cached_property
+    def causes(self) -> dict[Cause, list[Entry]]:
+        """The trials that were not solved: failures before faults, and the commonest first."""
+        unsolved = [entry for entry in self.entries if entry.trial.outcome != "solved"]
+        groups = grouped(unsolved, lambda entry: entry.trial.cause).items()
+        return dict(sorted(groups, key=lambda group: (group[1][0].trial.outcome, -len(group[1]))))
+
+    @property
+    def models(self) -> list[str]:
+        names = Counter(trial.model_name for trial in self.total.trials if trial.model_name)
+        return [name for name, _ in names.most_common()]
+
+    @property
+    def caveats(self) -> list[str]:
+        covered = {frozenset(tally.by_task) for tally in self.stages.get(Stage.RUN, {}).values()}
+        uneven = "Not every candidate or agent ran the same tasks, so their overall rates do not rank them."
+        return self.remarks + [uneven] * (len(covered) > 1)

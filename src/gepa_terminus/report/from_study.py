@@ -1,0 +1,143 @@
+"""A study into findings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+from gepa_terminus.report.findings import Contender, Entry, Findings, SearchState, Stage, Verdict
+from gepa_terminus.report.tally import grouped
+from gepa_terminus.report.text import count
+from gepa_terminus.rollouts.job import SEARCH
+from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.journal import HELD_OUT, Notes
+from gepa_terminus.search.lineage import SEED
+from gepa_terminus.trial import Trial
+
+_SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts")
+_MIXED_SETTINGS = "Some tasks were run under different agents, settings or task files, and their trials are counted together."
+
+
+def read_study(folder: Path, title: str) -> Findings:
+    reader = StudyReader(folder)
+    # In this order, so that what a running search adds meanwhile never leaves one naming what the next lacks.
+    notes, stored, texts = Notes.read(reader), reader.trials(), reader.candidates()
+    candidates = {fingerprint(c.components): c for c in _proposed(notes)} if notes else {}
+    for row in stored:
+        name = f"Candidate {len(candidates)}"
+        candidates.setdefault(row.candidate_id, Contender(name, texts[row.candidate_id]))
+    numbers = {candidate_id: number for number, candidate_id in enumerate(candidates)}
+    stages = _stages_in_search(notes, stored) if notes else {}
+    rest = Stage.OTHER if notes else Stage.RUN
+    entries = [
+        Entry(row.trial, numbers[row.candidate_id], stages.get(place, _comparing(row) or rest))
+        for place, row in enumerate(stored)
+    ]
+    remarks = []
+    if _mixes_settings([row for row, entry in zip(stored, entries, strict=True) if entry.stage is Stage.RUN]):
+        remarks.append(_MIXED_SETTINGS)
+    if any(entry.stage is Stage.EARLIER_HELD_OUT and entry.candidate != SEED for entry in entries):
+        remarks.append("The held-out tasks have been used before, to test an earlier winner of this search.")
+    return Findings(
+        title,
+        entries,
+        list(candidates.values()),
+        in_study=True,
+        search=_state(notes, entries) if notes else None,
+        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, numbers)],
+        remarks=remarks,
+    )
+
+
+def _proposed(notes: Notes) -> Iterator[Contender]:
+    for number, proposal in enumerate(notes.lineage.proposals):
+        name, status = ("Seed", "") if number == SEED else (f"Candidate {number}", str(proposal.status))
+        if number == notes.leader:
+            status = "winner" if notes.ending else "leader"
+        yield Contender(name, proposal.candidate, proposal.parent, status, proposal.reason, proposal.reply)
+
+
+def _comparing(row: Stored) -> Stage | None:
+    return Stage.COMPARISON if row.purpose.startswith("compare/") else None
+
+
+def _mixes_settings(rows: list[Stored]) -> bool:
+    cells = grouped(
+        rows, lambda row: (row.candidate_id, row.purpose, row.trial.task_id, row.trial.model_name)
+    )
+    return any(len({row.key for row in cell}) > 1 for cell in cells.values())
+
+
+def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
+    """By place in the study, which may also hold trials of other tasks, agents and calls."""
+    manifest, ending = notes.manifest, notes.ending
+    settings = fingerprint({n: v for n, v in manifest.settings.items() if n not in _SETTINGS_OF_THE_SEARCH})
+    texts = {fingerprint(proposal.candidate): proposal.candidate for proposal in notes.lineage.proposals}
+    sets = zip((Stage.TRAINING, Stage.VALIDATION, Stage.HELD_OUT), manifest.sets.values(), strict=True)
+    stage_of = {(task.task_id, task.model_name): stage for stage, tasks in sets for task in tasks}
+    tested = {SEED, ending.winner} if ending and ending.winner != SEED else set()
+    tested_ids = {fingerprint(notes.lineage.proposals[number].candidate) for number in tested}
+    stages, graded = {}, Counter[str]()
+    for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
+        task_id, model_name = trial.task_id, trial.model_name
+        parts = [texts.get(candidate_id), task_id, manifest.task_digests.get(task_id), model_name, settings]
+        stage = stage_of.get((task_id, model_name))
+        if stage is None or key != fingerprint([*parts, purpose]):
+            continue
+        if purpose == SEARCH and stage is not Stage.HELD_OUT:
+            stages[place] = stage
+        elif purpose.startswith(HELD_OUT):
+            # The test takes every fault, but only so many graded trials, where an earlier test left more.
+            graded[key] += trial.outcome != "ungraded"
+            due = trial.outcome == "ungraded" or (ending and graded[key] <= ending.test_attempts)
+            stages[place] = Stage.HELD_OUT if due and candidate_id in tested_ids else Stage.EARLIER_HELD_OUT
+    return stages
+
+
+def _state(notes: Notes, entries: list[Entry]) -> SearchState:
+    _, validation, test = notes.manifest.sets.values()
+    ending = notes.ending
+    if ending is None:
+        progress = "The search has not finished: it is still running, or the same call will resume it."
+    else:
+        progress = f"The search ended because {ending.stop_reason}."
+        if not test:
+            progress += " It had no test set, so nothing shows whether the winner is better on new tasks."
+        elif not ending.tested:
+            done = sum(e.stage is Stage.HELD_OUT and e.trial.outcome != "ungraded" for e in entries)
+            planned = count(2 * ending.test_attempts * len(test), "trial")
+            progress += f" The held-out test has not finished: it has {done} of {planned}."
+    return SearchState(
+        leader=notes.leader,
+        finished=ending is not None,
+        has_test_set=bool(test),
+        progress=progress,
+        validation_tasks=len({task.task_id for task in validation}),
+        reflection_usage=notes.lineage.reflection_usage,
+    )
+
+
+def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Verdict]:
+    """None before the test is over: one that is read off whenever it looks good is no test."""
+    if notes and (ending := notes.ending) and ending.tested and [*notes.manifest.sets.values()][-1]:
+        sides = (
+            [entry.trial for entry in entries if entry.stage is Stage.HELD_OUT and entry.candidate == number]
+            for number in (SEED, ending.winner)
+        )
+        comparison = Comparison() if ending.winner == SEED else Comparison.of(*sides)
+        yield Verdict(Stage.HELD_OUT, SEED, ending.winner, comparison)
+
+
+def _comparisons(stored: list[Stored], numbers: dict[str, int]) -> Iterator[Verdict]:
+    """A study does not say which prompts `compare` paired. That is plain only if one side never changed."""
+    rows = [row for row in stored if _comparing(row)]
+    sides: list[dict[int, list[Trial]]] = [{}, {}]
+    for row in rows:
+        sides[row.purpose.endswith("/candidate")].setdefault(numbers[row.candidate_id], []).append(row.trial)
+    if min(map(len, sides)) != 1 or _mixes_settings(rows):
+        return
+    for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
+        if shared := {trial.task_id for trial in before} & {trial.task_id for trial in after}:
+            paired = ([trial for trial in side if trial.task_id in shared] for side in (before, after))
+            yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(*paired))

@@ -1,0 +1,131 @@
+"""Findings as one page that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import distribution
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gepa_terminus.causes import RULES
+from gepa_terminus.report import text
+from gepa_terminus.report.chart import chart_of
+from gepa_terminus.report.diff import Piece, diff
+from gepa_terminus.report.findings import Contender, Findings, Stage
+from gepa_terminus.report.tally import grouped
+from gepa_terminus.report.transcripts import packed_trials
+from gepa_terminus.task import PROMPT
+
+_DEEPEST_INDENT = 4
+
+
+class Grid(NamedTuple):
+    stage: Stage
+    columns: list[int]
+    rows: dict[str, dict[int, list[int]]]
+    """By task and candidate, the trials' places among the entries."""
+
+
+def render(findings: Findings, transcript_chars: int) -> str:
+    clean = cache(text.plain)
+    pages = Environment(
+        loader=PackageLoader(__package__, "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: clean(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters.update({f.__name__: f for f in (text.percent, text.duration, text.compact)}, of=text.count)
+    chart = chart_of(findings)
+    scripts = [_asset("trials.js")] + ([_plotly(), _asset("chart.js")] if chart else [])
+    packed = list(packed_trials(findings, transcript_chars))
+    return pages.get_template("report.html.j2").render(
+        findings=findings,
+        Stage=Stage,
+        RULES=RULES,
+        PROMPT=PROMPT,
+        chart=chart,
+        prompts=_prompts(findings),
+        lineage=list(_lineage(findings)),
+        changes=_changes,
+        grids=list(_grids(findings)),
+        unsolved=_unsolved(findings),
+        packed=[Markup(content) for content, _ in packed],
+        shortened=sum(cut for _, cut in packed),
+        style=Markup(_asset("report.css")),
+        scripts=[Markup(script) for script in scripts],
+        # Should any text ever slip through as markup, the browser still runs these scripts alone.
+        hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("page", name).read_text(encoding="utf-8")
+
+
+def _plotly() -> str:
+    """Read from the package's files, since importing it is slow."""
+    return distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text(encoding="utf-8")
+
+
+def _prompts(findings: Findings) -> list[Contender]:
+    """The candidates whose text is shown in full. Any other's is in the lineage."""
+    if findings.search:
+        return [findings.candidates[findings.search.leader]]
+    known = (candidate for candidate in findings.candidates if candidate.components)
+    distinct = [same[0] for same in grouped(known, lambda c: tuple(c.components.items())).values()]
+    return distinct if len(distinct) <= 2 else []
+
+
+def _lineage(findings: Findings) -> Iterator[tuple[int, int]]:
+    """Each candidate below its parent, with its depth. The line that leads to the leader stays at 0."""
+    candidates = findings.candidates
+    if len({tuple(c.components.items()) for c in candidates if c.components}) < 2:
+        return
+    trunk, number = set(), findings.search.leader if findings.search else None
+    while number is not None:
+        trunk.add(number)
+        number = candidates[number].parent
+    children = grouped(range(len(candidates)), lambda child: candidates[child].parent)
+    pending = [(root, 0) for root in reversed(children[None])]
+    while pending:
+        number, depth = pending.pop()
+        yield number, min(depth, _DEEPEST_INDENT)
+        below = sorted(children.get(number, []), key=lambda child: (child in trunk, child), reverse=True)
+        pending += [(child, 0 if child in trunk else depth + 1) for child in below]
+
+
+def _changes(before: Contender, after: Contender) -> dict[str, list[Piece]]:
+    old, new = before.components, after.components
+    return {
+        name: diff(text.plain(old.get(name, "")), text.plain(new.get(name, "")))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    }
+
+
+def _grids(findings: Findings) -> Iterator[Grid]:
+    rows: dict[Stage, dict[str, Any]] = {stage: {} for stage in findings.stages}
+    for place, (trial, candidate, stage) in enumerate(findings.entries):
+        rows[stage].setdefault(trial.task_id, {}).setdefault(candidate, []).append(place)
+    # The seed and the leader come first, so that they are side by side however wide the grid is.
+    first = (0, findings.search.leader) if findings.search else ()
+    for stage, tallies in findings.stages.items():
+        yield Grid(stage, sorted(tallies, key=lambda n: n not in first), dict(sorted(rows[stage].items())))
+
+
+def _unsolved(findings: Findings) -> dict[str, list[tuple[str, list[int]]]]:
+    """By cause, the tasks that it hit, the worst hit first, with the places of their trials."""
+    trials = findings.total.trials
+    by_cause = grouped(range(len(trials)), lambda place: trials[place].cause)
+    tasks = {
+        cause: grouped(by_cause[cause], lambda place: trials[place].task_id) for cause in findings.causes
+    }
+    return {
+        cause: sorted(own.items(), key=lambda task: (-len(task[1]), task[0])) for cause, own in tasks.items()
+    }
