@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,18 +28,18 @@ _ASSIGNED = re.compile(
 )
 
 
-@cache
-def _names_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
-
-
 def known_secrets() -> list[str]:
     """The values of this process's secret-named variables, longest first."""
-    values = {os.environ.get(name, "").strip() for name in os.environ if _names_secret(name)}
-    return sorted(filter(_is_secret, values), key=len, reverse=True)
+    # Decoding the whole environment on each call would take a quarter of the time of reading a run.
+    return _secrets_in(tuple(getattr(os.environ, "_data", os.environ).items()))
 
 
-@cache
+@lru_cache(maxsize=1)
+def _secrets_in(environment: tuple[tuple[str | bytes, str | bytes], ...]) -> list[str]:
+    named = (value for name, value in environment if _SECRET_NAME.search(os.fsdecode(name)))
+    return sorted(filter(_is_secret, {os.fsdecode(value).strip() for value in named}), key=len, reverse=True)
+
+
 def _is_secret(value: str) -> bool:
     names_file = value.startswith("/") and os.path.exists(value)  # noqa: PTH110
     return bool(_SECRET_VALUE.fullmatch(value)) and not value.isdigit() and not names_file
@@ -62,7 +62,7 @@ def redact_known(text: str) -> str:
 def redact(text: str) -> str:
     """Remove this process's own secrets and anything that has the shape of one."""
     text = text.encode(errors="replace").decode()  # JSON can spell half a character, which nothing can store.
-    return _ASSIGNED.sub(rf"\1{REDACTED}", _KEY_SHAPES.sub(REDACTED, redact_known(text)))
+    return _ASSIGNED.sub(lambda match: match[1] + REDACTED, _KEY_SHAPES.sub(REDACTED, redact_known(text)))
 
 
 def require_no_secrets(options: Mapping[str, Any]) -> None:

@@ -38,6 +38,7 @@ def serve(preload: str) -> None:
 
 def _supervise(connection: Connection) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # A job scheduler signals every process, and then waits.
     command = Command.model_validate_json(connection.recv_bytes())
     _adopt_surroundings(command)
     process = _PROCESSES.Process(target=_run, args=(command.call,))
@@ -73,6 +74,7 @@ def _adopt_surroundings(command: Command) -> None:
 
 def _run(call: Call) -> None:
     os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _call(call)
     sys.stdout.flush()
     os._exit(0)  # An agent that ignored its time limit may still have a thread going.

@@ -41,6 +41,9 @@ def _failure_messages(output: str) -> dict[str, str]:
     summarized: dict[str, str] = {}
     name, in_error = "", False
     for line in _COLOUR.sub("", output).splitlines():
+        if not line.startswith(("_", "E", "FAILED ")):
+            in_error = False
+            continue
         if line.startswith("_") and (heading := _HEADING.fullmatch(line[:1000])):
             name = heading[1].rpartition("/")[2] if heading[1].endswith(".py") else heading[1]
         elif line.startswith(("FAILED ", "ERROR ")):

@@ -16,6 +16,10 @@ from gepa_terminus.usage import Usage
 _EPISODE = re.compile(r"episode-(\d{1,9})")
 _XML_KEYSTROKES = re.compile(r"<keystrokes[^>]{0,100}>((?s:.*?))(?:</keystrokes>|\Z)")
 _DONE = re.compile(r'task_complete("\s*:|>)\s*"?true', re.I)
+# pytest fills the width on purpose with rules, progress lines and shortened summaries.
+_BROKEN_LINE = re.compile(
+    r"^(.{160})(?<!==|__|--|%\])(?<!_ _|\.\.\.)\n(?!E  |FAILED |PASSED |ERROR |==|__)", re.M
+)
 _CUT_OFF = re.compile(r'"(finish|stop)_?reason": ?"(length|max_tokens)"', re.I)
 
 
@@ -36,8 +40,6 @@ class Episodes:
 
     def _reply(self, episode: str) -> str:
         reply = read_text(self._folder, f"{episode}/response.json")
-        if parsed := parse_object(reply):  # Terminus 1 saves it indented; the history has it as it was sent.
-            return json.dumps(parsed, ensure_ascii=False)
         return reply or read_text(self._folder, f"{episode}/response.txt")
 
     @property
@@ -72,6 +74,8 @@ class Episodes:
         later: list[Message] = []
         for earlier_turns, episode in reversed(list(enumerate(self._episodes))):
             if reply := self._reply(episode):
+                if parsed := parse_object(reply):  # Terminus 1 saves it indented, and not as it was sent.
+                    reply = json.dumps(parsed, ensure_ascii=False)
                 later.append({"role": "assistant", "content": reply})
             history = _messages_of(self._debug(episode))
             if history and sum(message["role"] == "assistant" for message in history) >= earlier_turns:
@@ -110,14 +114,7 @@ def read_transcript(trial_folder: Path) -> Transcript:
 
 def read_test_output(trial_folder: Path) -> str:
     """The tests' screen, with the lines that the terminal broke at 160 columns joined again."""
-    lines = read_text(trial_folder, "panes/post-test.txt").strip().split("\n")
-    parts = []
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        # pytest fills the width on purpose with rules, progress lines and shortened summaries.
-        broken = len(line) == 160 and not line.endswith(("==", "__", "--", "_ _", "%]", "..."))
-        fresh = following.startswith(("E  ", "FAILED ", "PASSED ", "ERROR ", "==", "__"))
-        parts.append(line if broken and not fresh else line + "\n")
-    return "".join(parts).rstrip()
+    return _BROKEN_LINE.sub(lambda match: match[1], read_text(trial_folder, "panes/post-test.txt").strip())
 
 
 def _messages_of(debug: dict[str, Any]) -> list[Message]:

@@ -111,7 +111,7 @@ def read_trials(root: Path, taken: Taken = lambda *_: False) -> list[Trial]:
         # Old trial names repeat from run to run, so a folder belongs to the nearest list above it.
         owner = next((run for run in _above(folder) if name in listed.get(run, ())), None)
         entry = listed[owner].pop(name) if owner else None
-        run = run_at(owner or str(folder.parent.parent))
+        run = run_at(owner or str(folder).rsplit("/", 2)[0] or "/")
         result = result or entry or run.listed.get(name)
         trials.append(read_trial(result, folder, run) if result else unfinished_trial(folder))
     for path, results in listed.items():
