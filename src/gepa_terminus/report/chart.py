@@ -3,9 +3,10 @@
 from itertools import accumulate
 from typing import Any
 
-from gepa_terminus.report.findings import Findings, Stage
+from gepa_terminus.report.findings import ALL_ITS_TASKS, Findings, Stage
 from gepa_terminus.report.tally import Tally
-from gepa_terminus.report.text import count, plain
+from gepa_terminus.report.text import count, duration, percent, plain
+from gepa_terminus.trial import Trial
 
 _MOST_CURVES = 6
 
@@ -34,7 +35,9 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
         candidate, (_, rate, coverage) = findings.candidates[number], findings.standings[number]
         label = f"{candidate.name}: {rate or f'ran only {coverage}'}"
         point = {"number": number, "name": candidate.name, "status": candidate.status, "label": label}
-        points.append(point | {"x": total, "rate": rate and rate._asdict()})
+        points.append(
+            point | {"x": total, "trunk": number in findings.trunk, "rate": rate and rate._asdict()}
+        )
     if findings.search:
         caption = (
             "Solve rate on the validation tasks, with its 95% interval. The search chose by these tasks, so "
@@ -43,7 +46,8 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
     else:
         shared = count(len(findings.ranking_tasks), "task")
         caption = f"Solve rate, with its 95% interval, on the {shared} that these candidates have in common."
-    caption += " A candidate that ran only some of them has no score, and is a mark below the axis."
+    if not all(point["rate"] for point in points):
+        caption += " A candidate that ran only some of them has no score, and is a tick at the bottom."
     axis = "Spent on trials" if in_dollars else "Trials run"
     chart = {"kind": "progress", "caption": caption, "axis": axis, "dollars": in_dollars, "points": points}
     return chart if points else None
@@ -51,27 +55,21 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
 
 def _allowance(findings: Findings) -> dict[str, Any] | None:
     """The solve rate if each trial had been stopped at some cost, or where that is unknown, at some time."""
-    tallies = [(findings.candidates[n].name, findings.stages[stage][n]) for stage, n in findings.featured]
-    tallies = sorted(tallies, key=lambda pair: -len(pair[1].graded))[:_MOST_CURVES]
+    tallies = [
+        (findings.candidates[score.candidate].name, score.tally)
+        for score in findings.scores
+        if score.scope != ALL_ITS_TASKS
+    ]
+    tallies = sorted((pair for pair in tallies if pair[1].graded), key=lambda pair: -len(pair[1].graded))[
+        :_MOST_CURVES
+    ]
     graded = Tally(trial for _, tally in tallies for trial in tally.graded)
     in_dollars = bool(graded.usage.cost)
     if len(graded.trials) < 2 or not graded.solved:
         return None
     if not in_dollars and any(trial.seconds is None for trial in graded.trials):
         return None
-    curves = []
-    for name, tally in tallies:
-        steps = sorted(
-            (
-                (trial.usage.cost or 0) if in_dollars else (trial.seconds or 0) / 60,
-                (trial.outcome == "solved")
-                / len(tally.by_task[trial.task_id].graded)
-                / len(tally.graded_tasks),
-            )
-            for trial in tally.graded
-        )
-        x, y = [0, *(spend for spend, _ in steps)], [0, *accumulate(share for _, share in steps)]
-        curves.append({"name": plain(name), "x": x, "y": y})
+    curves = [{"name": plain(name), "points": _curve(tally, in_dollars)} for name, tally in tallies]
     unit = "cost" if in_dollars else "time"
     return {
         "kind": "allowance",
@@ -81,3 +79,16 @@ def _allowance(findings: Findings) -> dict[str, Any] | None:
         "dollars": in_dollars,
         "curves": curves,
     }
+
+
+def _curve(tally: Tally, in_dollars: bool) -> list[dict[str, Any]]:
+    def spend(trial: Trial) -> float:
+        return (trial.usage.cost or 0) if in_dollars else (trial.seconds or 0) / 60
+
+    points, rate = [{"x": 0.0, "y": 0.0, "label": "Nothing spent"}], 0.0
+    for trial in sorted(tally.graded, key=spend):
+        weight = 1 / len(tally.by_task[trial.task_id].graded) / len(tally.graded_tasks)
+        rate += weight * (trial.outcome == "solved")
+        spent = trial.usage.dollars if in_dollars else duration(trial.seconds)
+        points.append({"x": spend(trial), "y": rate, "label": f"{percent(rate)} within {spent}"})
+    return points

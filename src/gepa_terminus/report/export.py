@@ -26,9 +26,8 @@ def as_dict(findings: Findings) -> dict[str, Any]:
         "search": search and vars(search) | {"reflection_usage": search.reflection_usage.model_dump()},
         "totals": findings.total.as_dict(),
         "rates": [
-            {"stage": stage, "candidate": number} | tally.rates_as_dict() | tally.as_dict()
-            for stage, number in findings.featured
-            for tally in [findings.stages[stage][number]]
+            {"stage": stage, "candidate": number, "scope": scope} | tally.rates_as_dict() | tally.as_dict()
+            for stage, number, tally, scope in findings.scores
         ],
         "candidates": [
             {"number": number, **vars(candidate), "score": standing.rate and standing.rate._asdict()}

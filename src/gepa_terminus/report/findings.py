@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.report.tally import Rate, Tally, grouped
-from gepa_terminus.report.text import count
+from gepa_terminus.report.text import count, percent
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
 if TYPE_CHECKING:
     from gepa_terminus.search.comparison import Comparison
+
+ALL_ITS_TASKS = "all its tasks"
 
 
 class Stage(StrEnum):
@@ -61,6 +63,14 @@ class SearchState:
     progress: str
     validation_tasks: int
     reflection_usage: Usage
+
+
+class Score(NamedTuple):
+    stage: Stage
+    candidate: int
+    tally: Tally
+    scope: str
+    """Which of the candidate's trials these are. Empty for all."""
 
 
 class Standing(NamedTuple):
@@ -135,21 +145,47 @@ class Findings:
         return Standing(tally, tally.rate if complete else None, coverage)
 
     @cached_property
-    def featured(self) -> list[tuple[Stage, int]]:
-        """The sets of trials that are worth a line each. Of a search, those of the seed and the leader."""
-        return [
-            (stage, number)
-            for stage, tallies in self.stages.items()
-            for number in tallies
-            if not self.search
-            or stage is Stage.COMPARISON
-            or (stage is Stage.HELD_OUT and number in (0, self.search.leader))
-            or (
-                stage is Stage.VALIDATION
-                and number in (0, self.search.leader)
-                and self.standings[number].rate
-            )
-        ]
+    def several_prompts(self) -> bool:
+        return len({tuple(c.components.items()) for c in self.candidates if c.components}) > 1
+
+    @cached_property
+    def trunk(self) -> set[int]:
+        """The leader and its ancestors."""
+        line, number = set(), self.search.leader if self.search else None
+        while number is not None:
+            line.add(number)
+            number = self.candidates[number].parent
+        return line
+
+    @cached_property
+    def _uneven(self) -> bool:
+        return len({frozenset(tally.by_task) for tally in self.stages.get(Stage.RUN, {}).values()}) > 1
+
+    @property
+    def _by_shared_tasks(self) -> bool:
+        return self._uneven and self.several_prompts and bool(self.ranking_tasks)
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        """The solve rates worth a line. None is of a candidate that ran only a part of what the rest ran."""
+        pair = (0, self.search.leader) if self.search else ()
+        scores = []
+        for stage, tallies in self.stages.items():
+            for number, tally in tallies.items():
+                standing = self.standings[number]
+                if stage is Stage.RUN and not self._by_shared_tasks:
+                    scores.append(Score(stage, number, tally, ""))
+                elif stage is Stage.RUN and standing.rate:
+                    scores.append(Score(stage, number, standing.tally, "shared tasks"))
+                elif stage is Stage.COMPARISON or (
+                    number in pair
+                    and (stage is Stage.HELD_OUT or (stage is Stage.VALIDATION and standing.rate))
+                ):
+                    scores.append(Score(stage, number, tally, stage.value))
+        if self._by_shared_tasks:
+            number, widest = max(self.stages[Stage.RUN].items(), key=lambda item: len(item[1].by_task))
+            scores.append(Score(Stage.RUN, number, widest, ALL_ITS_TASKS))
+        return scores
 
     @cached_property
     def causes(self) -> dict[Cause, list[Entry]]:
@@ -165,6 +201,24 @@ class Findings:
 
     @property
     def caveats(self) -> list[str]:
-        covered = {frozenset(tally.by_task) for tally in self.stages.get(Stage.RUN, {}).values()}
-        uneven = "Not every candidate or agent ran the same tasks, so their overall rates do not rank them."
-        return self.remarks + [uneven] * (len(covered) > 1)
+        caveats = list(self.remarks)
+        if self._by_shared_tasks:
+            caveats.append(
+                "The candidates ran different tasks, so they are scored on those that they share. "
+                "If a search chose them by these tasks, only a test on others can show a gain."
+            )
+        elif self._uneven:
+            caveats.append("They did not all run the same tasks, so these solve rates do not rank them.")
+        if any(map(self._departs_from_scores, self.verdicts)):
+            caveats.append(
+                "The verdict's rates differ from the table's. It leaves out a task that only one side was graded "
+                "on, and counts a fault that repeats under one side alone as that side's failure."
+            )
+        return caveats
+
+    def _departs_from_scores(self, verdict: Verdict) -> bool:
+        stage, baseline, candidate, comparison = verdict
+        return bool(comparison.n_tasks) and any(
+            (rate := self.stages[stage][number].rate) and percent(rate.value) != percent(side.solve_rate)
+            for number, side in ((baseline, comparison.baseline), (candidate, comparison.candidate))
+        )

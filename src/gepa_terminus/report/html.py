@@ -21,6 +21,7 @@ from gepa_terminus.report.transcripts import packed_trials
 from gepa_terminus.task import PROMPT
 
 _DEEPEST_INDENT = 4
+_MOST_DROPPED_SHOWN = 8
 
 
 class Grid(NamedTuple):
@@ -41,8 +42,9 @@ def render(findings: Findings, transcript_chars: int) -> str:
         lstrip_blocks=True,
     )
     pages.filters.update({f.__name__: f for f in (text.percent, text.duration, text.compact)}, of=text.count)
+    dropped = sum(candidate.status == "dropped" for candidate in findings.candidates)
     chart = chart_of(findings)
-    scripts = [_asset("trials.js")] + ([_plotly(), _asset("chart.js")] if chart else [])
+    scripts = [_asset("trials.js")] + ([*_bokeh(), _asset("chart.js")] if chart else [])
     packed = list(packed_trials(findings, transcript_chars))
     return pages.get_template("report.html.j2").render(
         findings=findings,
@@ -52,6 +54,7 @@ def render(findings: Findings, transcript_chars: int) -> str:
         chart=chart,
         prompts=_prompts(findings),
         lineage=list(_lineage(findings)),
+        folded=dropped if dropped > _MOST_DROPPED_SHOWN else 0,
         changes=_changes,
         grids=list(_grids(findings)),
         unsolved=_unsolved(findings),
@@ -68,9 +71,10 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath("page", name).read_text(encoding="utf-8")
 
 
-def _plotly() -> str:
+def _bokeh() -> list[str]:
     """Read from the package's files, since importing it is slow."""
-    return distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text(encoding="utf-8")
+    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    return [(folder / name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")]
 
 
 def _prompts(findings: Findings) -> list[Contender]:
@@ -85,12 +89,9 @@ def _prompts(findings: Findings) -> list[Contender]:
 def _lineage(findings: Findings) -> Iterator[tuple[int, int]]:
     """Each candidate below its parent, with its depth. The line that leads to the leader stays at 0."""
     candidates = findings.candidates
-    if len({tuple(c.components.items()) for c in candidates if c.components}) < 2:
+    if not findings.several_prompts:
         return
-    trunk, number = set(), findings.search.leader if findings.search else None
-    while number is not None:
-        trunk.add(number)
-        number = candidates[number].parent
+    trunk = findings.trunk
     children = grouped(range(len(candidates)), lambda child: candidates[child].parent)
     pending = [(root, 0) for root in reversed(children[None])]
     while pending:

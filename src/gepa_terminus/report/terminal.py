@@ -15,7 +15,7 @@ from gepa_terminus.report.text import compact, count, duration, percent, plain
 
 _COLOURS = {"solved": "green", "improved": "green", "failed": "red", "worse": "red"}
 _MOST_TASK_TABLES = 3
-_REASON_CHARS = 140
+_REASON_CHARS = 100
 
 
 def show(findings: Findings, console: Console) -> None:
@@ -56,9 +56,8 @@ def _colour(word: str) -> str:
 
 def _task_tables(findings: Findings) -> Iterator[RenderableType]:
     stages, search = findings.stages, findings.search
-    shown = [
-        (stage, number) for stage, number in findings.featured if stage is Stage.COMPARISON or not search
-    ]
+    scored = dict.fromkeys((score.stage, score.candidate) for score in findings.scores)
+    shown = [(stage, number) for stage, number in scored if stage is Stage.COMPARISON or not search]
     shown.sort(key=lambda key: -len(stages[key[0]][key[1]].by_task))
     hidden, shown = shown[_MOST_TASK_TABLES:], shown[:_MOST_TASK_TABLES]
     if search:
@@ -80,7 +79,8 @@ def _tasks(title: str, tally: Tally, seed: Tally | None) -> Table:
     table = _table(title, _column("Task"), *outcomes, _column("Reason"), *figures)
     for task_id, attempts in tally.by_task.items():
         trial = attempts.telling_trial
-        reason = _text("" if trial.outcome == "solved" else trial.reason)
+        terse = "" if trial.outcome == "solved" else trial.cause.replace("_", " ")
+        reason = _text(": ".join(filter(None, [terse, trial.evidence])), "" if terse else "dim")
         reason.truncate(_REASON_CHARS, overflow="ellipsis")
         table.add_row(
             _text(task_id),
@@ -99,7 +99,7 @@ def _candidates(findings: Findings) -> Iterator[Table]:
     if not findings.search:
         return
     dropped = sum(candidate.status == "dropped" for candidate in findings.candidates)
-    names = ("Candidate", "Parent", "Status", "Validation solve rate", "Against its parent")
+    names = ("Candidate", "Parent", "Status", "Validation solve rate")
     table = _table("Candidates" + (f", less {dropped} dropped" if dropped else ""), *map(_column, names))
     for candidate, standing in zip(findings.candidates, findings.standings, strict=True):
         if candidate.status != "dropped":
@@ -108,7 +108,6 @@ def _candidates(findings: Findings) -> Iterator[Table]:
                 _text("" if candidate.parent is None else findings.candidates[candidate.parent].name),
                 _text(candidate.status),
                 _text(standing.rate) if standing.rate else _text(f"ran only {standing.coverage}", "dim"),
-                _text(candidate.reason),
             )
     yield table
 
@@ -123,15 +122,13 @@ def _causes(findings: Findings) -> Iterator[Table]:
 
 
 def _rates(findings: Findings) -> Iterator[Table]:
-    if not findings.featured:
+    if not findings.scores:
         return
-    names = (("Tasks", "right"), ("Graded trials", "left"), ("Ungraded as failed", "left"))
-    columns = [_column(name, "right" if side == "right" else "left", short=True) for name, side in names]
-    table = _table("Solve rate, with its 95% interval", _column(""), *columns)
-    for stage, number in findings.featured:
-        tally = findings.stages[stage][number]
+    rates = (_column(name, short=True) for name in ("Graded trials", "Ungraded as failed"))
+    table = _table("Solve rate, with its 95% interval", _column(""), _column("Tasks", "right"), *rates)
+    for _, number, tally, scope in findings.scores:
         table.add_row(
-            _text(findings.candidates[number].name + ("" if stage is Stage.RUN else f", {stage}")),
+            _text(", ".join(filter(None, [findings.candidates[number].name, scope]))),
             _text(len(tally.by_task)),
             _text(tally.rate or "none was graded", "bold"),
             _text(tally.rate_with_ungraded),

@@ -5,13 +5,14 @@ import json
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from gepa_terminus.report.findings import Findings
-from gepa_terminus.report.text import all_plain, compact, duration
+from gepa_terminus.report.text import all_plain, compact, duration, plain
 from gepa_terminus.trial import Message, Trial
 
 TRANSCRIPT_CHARS = 40_000_000
-"""Of all of a page's transcripts together: about 10 MB of the file."""
+"""Of all of a page's transcripts together: about 20 MB of the file."""
 _MOST_CHARS_OF_A_TRIAL = 2_000_000
 _SHORTEST_MESSAGE = 600
 """Rather than cut messages to less, whole ones are left out."""
@@ -78,21 +79,30 @@ def fitted(messages: Sequence[Message], chars: int) -> list[Message]:
         # The end, where a trial is won or lost, gets twice the room of the start.
         start, end = _fitting(sizes, chars // 3), len(sizes) - _fitting(sizes[::-1], chars * 2 // 3)
     kept = [*messages[:start], *messages[end:]]
-    roles = all_plain(message["role"] for message in kept)
+    roles = {role: plain(role) for role in {message["role"] for message in kept}}
     texts = _shortened([message["content"] for message in kept], chars)
-    result = [Message(role=role, content=text) for role, text in zip(roles, texts, strict=True)]
+    result = [Message(role=roles[m["role"]], content=text) for m, text in zip(kept, texts, strict=True)]
     if start < end:
         result.insert(start, Message(role="gap", content=f"Messages left out: {end - start:,}"))
     return result
 
 
 def _fitting(sizes: Sequence[int], chars: int) -> int:
-    return bisect_right(range(1, len(sizes) + 1), chars, key=lambda number: sum(sizes[:number]))
+    return bisect_right(list(accumulate(sizes)), chars)
+
+
+def _fair_limit(sizes: Sequence[int], chars: int) -> int:
+    """The greatest length at which texts of these sizes can be cut so that they fit."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := chars // (len(sizes) - done)):
+            return share
+        chars -= size
+    return max(sizes, default=0)
 
 
 def _shortened(texts: Sequence[str], chars: int) -> list[str]:
     sizes = [len(text) for text in texts]
-    limit = bisect_right(range(1, chars + 1), chars, key=lambda most: sum(min(size, most) for size in sizes))
+    limit = _fair_limit(sizes, max(chars, 0))
     reach = limit // 2 + _MARGIN
     pieces = [
         [text] if len(text) <= max(limit, 2 * reach) else [text[:reach], text[-reach:]] for text in texts

@@ -1,80 +1,106 @@
 (() => {
+  const { Plotting, ColumnDataSource, HoverTool, TapTool, Range1d, FixedTicker, NumeralTickFormatter } = Bokeh;
   const frame = document.getElementById("chart");
+  const legend = document.getElementById("legend");
   const chart = JSON.parse(frame.dataset.chart);
-  const UNSCORED = -0.08;
-  // Plotly reads tags in its labels, links among them.
-  const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+  const UNSCORED = -0.1;
+  const [x, y, low, high] = ["x", "y", "low", "high"].map((field) => ({ field }));
+  let view;
+  Bokeh.set_log_level("warn");
 
+  // A canvas knows nothing of the page's variables.
   function colour(name) {
     frame.style.color = `var(--${name})`;
     return getComputedStyle(frame).color;
   }
 
-  function markers(name, points, marker) {
-    const reach = (end) => points.map(({ rate }) => (rate ? Math.abs(rate[end] - rate.value) : null));
-    return {
-      name,
-      marker,
-      mode: "markers",
-      x: points.map(({ x }) => x),
-      y: points.map(({ rate }) => rate?.value ?? UNSCORED),
-      error_y: { array: reach("high"), arrayminus: reach("low"), color: colour("faint"), thickness: 1.5, width: 0 },
-      text: points.map((point) => label(point.label)),
-      customdata: points.map(({ number }) => number),
-      hoverinfo: "text",
-      cliponaxis: false,
-    };
+  function explain(symbol, tone, name) {
+    const [entry, key] = ["span", "b"].map((tag) => document.createElement(tag));
+    key.textContent = symbol;
+    entry.style.setProperty("--tone", `var(--${tone})`);
+    entry.append(key, name);
+    legend.append(entry);
   }
 
-  function progress() {
-    const leads = ({ status }) => status === "winner" || status === "leader";
-    const [scored, unscored] = [true, false].map((wanted) => chart.points.filter(({ rate }) => !!rate === wanted));
-    const tick = (name) => ({ symbol: "line-ns", size: 10, line: { width: 2, color: colour(name) } });
-    const dropped = ({ status }) => status === "dropped";
-    const best = scored.filter(leads);
-    return [
-      markers("Ran every task", scored.filter((point) => !leads(point)), { size: 10, color: colour("muted") }),
-      markers(best[0]?.status === "winner" ? "Winner" : "Leader", best, { size: 15, symbol: "diamond", color: colour("accent") }),
-      markers("Ran some", unscored.filter((point) => !dropped(point)), tick("accent")),
-      markers("Dropped", unscored.filter(dropped), tick("faint")),
-    ].filter(({ x }) => x.length);
+  function sourceOf(rows) {
+    const columns = Object.keys(rows[0]).map((name) => [name, rows.map((row) => row[name])]);
+    return new ColumnDataSource({ data: Object.fromEntries(columns) });
   }
 
-  function allowance() {
-    const colours = ["accent", "ungraded", "solved", "failed", "muted", "ink"];
-    return chart.curves.map(({ name, x, y }, index) => ({
-      name: label(name),
-      x,
-      y,
-      mode: "lines",
-      line: { shape: "hv", width: 2.5, color: colour(colours[index]) },
-      hovertemplate: "%{y:.0%} within %{x}<extra></extra>",
-    }));
-  }
-
-  function draw() {
-    const traces = chart.kind === "progress" ? progress() : allowance();
-    const axis = { gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
-    const strip = chart.points?.some(({ rate }) => !rate);
-    const layout = {
-      font: { family: getComputedStyle(frame).fontFamily, size: 12, color: colour("muted") },
-      paper_bgcolor: "transparent",
-      plot_bgcolor: "transparent",
-      margin: { l: 44, r: 14, t: 8, b: 44 },
-      showlegend: traces.length > 1,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-      hoverlabel: { bgcolor: colour("card"), bordercolor: colour("faint"), font: { color: colour("ink") } },
-      xaxis: { ...axis, title: { text: chart.axis }, rangemode: "tozero", showgrid: false, hoverformat: ",.2f", tickprefix: chart.dollars ? "$" : "" },
-      yaxis: { ...axis, range: [strip ? 1.7 * UNSCORED : -0.03, 1.05], tickformat: ".0%", tickvals: [0, 0.25, 0.5, 0.75, 1] },
-    };
-    return Plotly.react(frame, traces, layout, { responsive: true, displayModeBar: false });
-  }
-
-  draw().then(() => {
-    frame.on("plotly_click", ({ points: [{ customdata }] }) => {
-      if (customdata !== undefined) location.hash = `candidate-${customdata}`;
+  function progress(plot) {
+    const points = chart.points.map(({ rate, ...point }) => {
+      const { value, low, high } = rate ?? { value: UNSCORED, low: UNSCORED, high: UNSCORED };
+      return { ...point, scored: Boolean(rate), y: value, low, high };
     });
-  });
-  addEventListener("theme", draw);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+    const leads = ({ status }) => status === "winner" || status === "leader";
+    const trunk = points.filter((point) => point.trunk && point.scored).sort((a, b) => a.number - b.number);
+    if (trunk.length) plot.line(x, y, { source: sourceOf(trunk), color: colour("accent"), line_width: 2, alpha: 0.5 });
+    const kinds = [
+      ["Ran every task", "●", "circle", 9, "muted", (point) => point.scored && !leads(point)],
+      [points.some(({ status }) => status === "winner") ? "Winner" : "Leader", "◆", "diamond", 19, "accent", (point) => point.scored && leads(point)],
+      ["Dropped", "|", "dash", 11, "faint", (point) => !point.scored && point.status === "dropped"],
+      ["Ran some", "|", "dash", 11, "accent", (point) => !point.scored && point.status !== "dropped"],
+    ];
+    return kinds.flatMap(([name, symbol, marker, size, tone, belongs]) => {
+      if (!points.some(belongs)) return [];
+      const source = sourceOf(points.filter(belongs));
+      source.selected.properties.indices.change.connect(() => {
+        for (const index of source.selected.indices) location.hash = `candidate-${source.data.number[index]}`;
+      });
+      explain(symbol, tone, name);
+      plot.segment(x, low, x, high, { source, color: colour("faint"), line_width: 1.5 });
+      const angle = marker === "dash" ? Math.PI / 2 : 0;
+      return plot.scatter(x, y, { source, marker, size, angle, color: colour(tone), line_width: 2, nonselection_alpha: 1 });
+    });
+  }
+
+  function allowance(plot) {
+    const tones = ["accent", "ungraded", "solved", "failed", "muted", "ink"];
+    return chart.curves.map(({ name, points }, index) => {
+      const [source, color] = [sourceOf(points), colour(tones[index])];
+      if (chart.curves.length > 1) explain("━", tones[index], name);
+      plot.step(x, y, "after", { source, color, line_width: 2.5 });
+      return plot.scatter(x, y, { source, color, size: 6 });
+    });
+  }
+
+  async function draw() {
+    const everything = chart.points ?? chart.curves.flatMap(({ points }) => points);
+    const furthest = Math.max(...everything.map((point) => point.x)) || 1;
+    const plot = Plotting.figure({
+      sizing_mode: "stretch_both",
+      tools: [],
+      toolbar_location: null,
+      x_range: new Range1d({ start: 0, end: 1.04 * furthest }),
+      y_range: new Range1d({ start: chart.points?.some(({ rate }) => !rate) ? 1.7 * UNSCORED : -0.04, end: 1.06 }),
+      x_axis_label: chart.axis,
+      background_fill_color: null,
+      border_fill_color: null,
+      outline_line_color: null,
+    });
+    legend.replaceChildren();
+    const renderers = chart.kind === "progress" ? progress(plot) : allowance(plot);
+    plot.add_tools(new HoverTool({ renderers, tooltips: "@label" }));
+    if (chart.kind === "progress") plot.add_tools(new TapTool({ renderers }));
+    const [font, ink] = [getComputedStyle(frame).fontFamily, colour("muted")];
+    for (const axis of [...plot.xaxes, ...plot.yaxes]) {
+      axis.setv({ axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null });
+      axis.setv({ major_label_text_color: ink, major_label_text_font: font, major_label_text_font_size: "12px" });
+      axis.setv({ axis_label_text_color: ink, axis_label_text_font: font, axis_label_text_font_style: "normal" });
+    }
+    const ticker = new FixedTicker({ ticks: [0, 0.25, 0.5, 0.75, 1] });
+    plot.yaxes[0].setv({ ticker, formatter: new NumeralTickFormatter({ format: "0%" }) });
+    plot.xaxes[0].formatter = new NumeralTickFormatter({ format: `${chart.dollars ? "$" : ""}0,0[.]00[00]` });
+    plot.xaxes[0].ticker.desired_num_ticks = 5;
+    plot.xgrid.grid_line_color = null;
+    Object.assign(plot.ygrid, { ticker, grid_line_color: colour("line") });
+    view?.remove();
+    view = await Plotting.show(plot, frame);
+    frame.dataset.drawn = colour("card");
+  }
+
+  let drawing = draw();
+  const redraw = () => (drawing = drawing.then(draw));
+  addEventListener("theme", redraw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 })();

@@ -13,7 +13,7 @@
   }
 
   const block = (className, heading, ...content) => element("article", className, element("h3", "", heading), ...content);
-  const pre = (text, className = "") => element("pre", `text ${className}`, text);
+  const pre = (text, className = "") => element("pre", `text ${className}`, text.trimEnd());
 
   function unpack(place) {
     const bytes = Uint8Array.from(atob(byId(`trial-${place}`).textContent), (letter) => letter.charCodeAt(0));
@@ -29,7 +29,7 @@
       return [
         ...thoughts.map(([name, value]) => {
           const words = typeof value === "string" ? value : JSON.stringify(value);
-          return element("p", "", element("small", "", name.replaceAll("_", " ")), " ", words);
+          return element("p", "", element("small", "", `${name.replaceAll("_", " ")}: `), words);
         }),
         ...typed.map((keys) => pre(keys, "command")),
         element("details", "more", element("summary", "", "As sent"), pre(content)),
