@@ -81,7 +81,7 @@ class Attempt:
             started = TrialRecord.load(folder)
             return trial.replace(evidence=evidence, usage=trial.usage if started else Usage())
         if trial.outcome != "ungraded" and (prompt := self.plan.candidate.get(PROMPT)):
-            _confirm_delivery(prompt, trial, str(self.plan.config["agent"]))
+            _confirm_delivery(prompt, trial, self.plan.config["agent"]["name"])
         return trial
 
 
@@ -103,7 +103,7 @@ def _confirm_delivery(prompt: str, trial: Trial, agent: str) -> None:
 
 @cache
 def _warn_once(agent: str) -> None:
-    logger.warning("The agent logs no request, so nothing shows that the prompt reached the model: %s", agent)
+    logger.warning("%s logs no request, so nothing shows that the prompt reached the model.", agent)
 
 
 def _comparable(text: str) -> str:

@@ -21,13 +21,13 @@ _COULD_NOT_START = re.compile(
 )
 
 
-def read_output(trial: Path, logs: Path) -> str:
-    return _COLOUR.sub("", read_text(trial, logs / "test-stdout.txt"))
+def read_output(trial: Path, logs: str) -> str:
+    return _COLOUR.sub("", read_text(trial, f"{logs}/test-stdout.txt"))
 
 
-def read_checks(trial: Path, logs: Path, output: str | None) -> tuple[Check, ...]:
+def read_checks(trial: Path, logs: str, output: str | None) -> tuple[Check, ...]:
     """The checks in ctrf.json and pytest's output. Without `output`, it is read only if there is need."""
-    tests = objects(field(read_json(trial, logs / "ctrf.json"), "results", "tests"))
+    tests = objects(field(read_json(trial, f"{logs}/ctrf.json"), "results", "tests"))
     reported = {
         _short(str(test.get("name"))): test for test in tests if test.get("status") in ("passed", "failed")
     }

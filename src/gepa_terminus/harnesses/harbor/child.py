@@ -15,6 +15,7 @@ import litellm
 import openai.resources  # noqa: F401
 from harbor import DatasetConfig
 from harbor.tasks.client import TaskClient
+from openai.types.chat import ChatCompletion
 
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.harbor import inspection, local_docker, terminus  # noqa: F401
@@ -25,8 +26,12 @@ from gepa_terminus.redaction import scrub_folder
 
 os.environ["HARBOR_TELEMETRY"] = "0"
 litellm.suppress_debug_info = True
-# Loaded once here, the tokenizer is shared by all trials.
-litellm.token_counter(model="gpt-4", text="warm")
+# Left until first use, tokenizers and schemas would cost each trial a second of its agent's time.
+for model in ("gpt-4", "gpt-4o"):
+    with suppress(Exception):
+        litellm.token_counter(model=model, text="warm")
+litellm.ModelResponse(choices=[{"message": {"content": ""}}], usage={}).model_dump()
+ChatCompletion.model_rebuild()
 
 
 def run_trial(plan_file: str) -> None:

@@ -1,5 +1,6 @@
 """A folder of Harbor tasks."""
 
+import hashlib
 import re
 import tomllib
 from pathlib import Path
@@ -15,7 +16,9 @@ REGISTRY_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*(?:@[\w.:-]+)?")
 
 def cache_folder(dataset: str, registry: str | None) -> Path:
     """Where a registry's dataset is kept after its one download."""
-    name = quote(f"{dataset} {registry}" if registry else dataset, safe="@")
+    name = quote(dataset, safe="@") + (
+        f"-{hashlib.sha256(registry.encode()).hexdigest()[:12]}" if registry else ""
+    )
     return Path.home() / ".cache/gepa-terminus/harbor" / name
 
 

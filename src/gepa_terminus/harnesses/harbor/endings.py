@@ -52,7 +52,8 @@ def ending_of(name: str, message: str) -> Ending:
         cause = None
     if cause is None:
         known = _PROVIDER_NAME.match(name) or from_provider
-        cause = cause_of_provider_error(f"{name}: {said}") if known else Cause.AGENT_CRASH
+        error = f"{name}: {said.replace('API Error', 'status')}"
+        cause = cause_of_provider_error(error) if known else Cause.AGENT_CRASH
     return cause, said if name in said else f"{name}: {said}"
 
 
@@ -76,12 +77,12 @@ def _quotes_terminal(message: str) -> bool:
     return " keys: command=" in message or message.startswith("Docker compose command failed")
 
 
-def provider_behind_timeout(trial: Path, agent_logs: Path) -> Ending | None:
+def provider_behind_timeout(trial: Path, agent_logs: str) -> Ending | None:
     """An agent that waits out a failing provider on its own time seems merely to have been slow."""
     if failures := _LOGGED_FAILURE.findall(read_text(trial, "trial.log")):
         return cause_of_provider_error(failures[-1]), failures[-1]
     for log in sorted((trial / agent_logs).glob("*.txt")):
-        lines = read_text(trial, agent_logs / log.name)[-_LAST_CHARS:].splitlines()
+        lines = read_text(trial, f"{agent_logs}/{log.name}")[-_LAST_CHARS:].splitlines()
         if line := next(filter(_RATE_LIMITED.search, lines), None):
             return Cause.RATE_LIMIT, line
     return None

@@ -29,24 +29,25 @@ class LocalDocker(DockerEnvironment):
         plain = not (environment_dir / "docker-compose.yaml").exists() and not options.get(
             "extra_docker_compose"
         )
-        self._builds_main = not task_env_config.docker_image and (environment_dir / "Dockerfile").exists()
-        if plain and self._builds_main and docker("image", "ls", "--quiet", image):
+        if plain and not task_env_config.docker_image and docker("image", "ls", "--quiet", image):
             task_env_config = task_env_config.model_copy(update={"docker_image": image})
         super().__init__(environment_dir, task_env_config=task_env_config, **options)
         self._project = re.sub(r"[^a-z0-9_-]", "-", self.session_id.lower())
 
     async def start(self, force_build: bool) -> None:
         # Left unnamed, an image would be named after the trial, and no other trial would find it.
-        services = {name: {"image": f"{self._repository}:{name}"} for name in self._unnamed_builds()}
+        builds_main = force_build or not self.task_env_config.docker_image
+        built = self._unnamed_builds(builds_main and (self.environment_dir / "Dockerfile").exists())
+        # Under Harbor's pull policy, `up` would build a second time.
+        services = {name: {"image": f"{self._repository}:{name}", "pull_policy": "never"} for name in built}
         if services:
             with tempfile.NamedTemporaryFile("w", suffix=".yaml", delete=False) as overlay:
-                built_already = {"pull_policy": "never"}
-                yaml.safe_dump({"services": {n: s | built_already for n, s in services.items()}}, overlay)
+                yaml.safe_dump({"services": services}, overlay)
             self.extra_docker_compose_paths.append(Path(overlay.name))
         await super().start(force_build)
 
-    def _unnamed_builds(self) -> list[str]:
-        services: dict[str, dict[str, Any]] = {"main": {"build": "."}} if self._builds_main else {}
+    def _unnamed_builds(self, builds_main: bool) -> list[str]:
+        services: dict[str, dict[str, Any]] = {"main": {"build": "."}} if builds_main else {}
         for path in (self.environment_dir / "docker-compose.yaml", *self.extra_docker_compose_paths):
             # The base loader lets Compose's own tags, such as !reset, through.
             compose = yaml.load(path.read_bytes(), yaml.BaseLoader) if path.exists() else None

@@ -12,12 +12,10 @@ from gepa_terminus.harnesses.harbor.checks import failure_to_start, read_checks,
 from gepa_terminus.harnesses.harbor.endings import Ending, ending_of, provider_behind_timeout, setup_failure
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.harnesses.harbor.spending import reported_usage
-from gepa_terminus.harnesses.harbor.trajectory import declares_done, field, read_conversation, steps
+from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, read_conversation
 from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Transcript, Trial
-
-_TOP = Path()
 
 
 class RewardKeyError(ValueError):
@@ -45,8 +43,9 @@ class Stage(BaseModel):
     verifier: dict[str, Any] | None = None
 
     @property
-    def folder(self) -> Path:
-        return Path("steps", Path(self.step_name).name) if self.step_name else _TOP
+    def prefix(self) -> str:
+        """Of its folders' paths. Building `Path` objects would take longer than reading the files."""
+        return self.step_name and f"steps/{self.step_name}/"
 
     @property
     def rewards(self) -> dict[str, float]:
@@ -87,14 +86,14 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
     checks: list[Check] = []
     outputs = []
     for stage in result.stages:
-        outputs.append("" if solved else read_output(folder, stage.folder / "verifier"))
-        found = read_checks(folder, stage.folder / "verifier", None if solved else outputs[-1])
-        prefix = stage.step_name and f"{stage.step_name}: "
-        checks += [c.model_copy(update={"name": prefix + c.name}) for c in found] if prefix else found
+        outputs.append("" if solved else read_output(folder, stage.prefix + "verifier"))
+        found = read_checks(folder, stage.prefix + "verifier", None if solved else outputs[-1])
+        step = stage.step_name
+        checks += [c.model_copy(update={"name": f"{step}: {c.name}"}) for c in found] if step else found
     cause, evidence = _judge(result, reward, tuple(checks), outputs, folder, record)
     model_name = record.model_name or _model_name(result.config, result.agent_info)
-    runs = [(s.folder / "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
-    parts = [stage.folder for stage in result.stages]
+    runs = [(s.prefix + "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
+    parts = [stage.prefix for stage in result.stages]
     return Trial(
         task_id=record.task_id or _task_id(result.config, result.task_name),
         cause=cause,
@@ -111,14 +110,14 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
     )
 
 
-def read_transcript(folder: Path, parts: list[Path]) -> Transcript:
+def read_transcript(folder: Path, parts: list[str]) -> Transcript:
     messages, actions = [], []
     for part in parts:
-        private = PRIVATE_LOGS / part / "agent"
-        said, done = read_conversation(folder, private if (folder / private).is_dir() else part / "agent")
+        private = f"{PRIVATE_LOGS}/{part}agent"
+        said, done = read_conversation(folder, private if (folder / private).is_dir() else part + "agent")
         messages += said
         actions += done
-    output = "\n".join(read_output(folder, part / "verifier") for part in parts)
+    output = "\n".join(read_output(folder, part + "verifier") for part in parts)
     return Transcript(messages=messages, actions=actions, test_output=redact(output))
 
 
@@ -126,8 +125,8 @@ def _unfinished(folder: Path, record: TrialRecord) -> Trial:
     """reward.txt may be there, but only result.json says that the tests wrote it."""
     config = read_json(folder, "config.json")
     model_name = record.model_name or _model_name(config, None)
-    done = sorted(step.relative_to(folder) for step in folder.glob("steps/*"))
-    runs = [(part / "agent", None) for part in done or [_TOP]]
+    done = sorted(f"steps/{step.name}/" for step in folder.glob("steps/*"))
+    runs = [(part + "agent", None) for part in done or [""]]
     never_ran = record.task_id and record.phase in ("", "start", "environment-start")
     stopped = (
         record.stopped_by if record.stopped_by and RULES[record.stopped_by].outcome == "ungraded" else None
@@ -142,7 +141,7 @@ def _unfinished(folder: Path, record: TrialRecord) -> Trial:
         usage=record.usage
         if record.metered or never_ran
         else partial(reported_usage, folder, runs, model_name),
-        transcript=partial(read_transcript, folder, done or [_TOP]),
+        transcript=partial(read_transcript, folder, done or [""]),
     )
 
 
@@ -165,7 +164,7 @@ def _said_done(result: Result, cause: Cause, folder: Path) -> bool:
     # Only Terminus says so, and only a wrong answer makes it worth reading the trajectory.
     if cause is not Cause.WRONG_ANSWER or field(result.agent_info, "name") != "terminus-2":
         return False
-    return any(map(declares_done, steps(folder, result.stages[-1].folder / "agent")[-1:]))
+    return ends_with_done(folder, result.stages[-1].prefix + "agent")
 
 
 def _reward(result: Result, key: str | None, folder: Path) -> float | None:
@@ -234,7 +233,7 @@ def _raised_in(stage: Stage, result: Result, folder: Path, record: TrialRecord) 
     if cause is Cause.TIMEOUT and not record.stopped_by:
         if record.rate_limits:
             return Cause.RATE_LIMIT, f"{record.rate_limits} calls were refused before the time ran out"
-        return provider_behind_timeout(folder, stage.folder / "agent") or (cause, evidence)
+        return provider_behind_timeout(folder, stage.prefix + "agent") or (cause, evidence)
     if cause in (Cause.BAD_KEY, Cause.UNKNOWN_MODEL) and field(stage.agent_result, "n_output_tokens"):
         return Cause.PROVIDER, evidence  # The model had answered, so Harbor matched some other output.
     return cause, evidence

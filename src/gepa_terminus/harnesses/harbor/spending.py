@@ -12,12 +12,12 @@ _IN_RESULT = ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd")
 _IN_STEP = ("prompt_tokens", "cached_tokens", "completion_tokens", "cost_usd")
 
 
-def reported_usage(trial: Path, runs: Sequence[tuple[Path, Json | None]], model_name: str) -> Usage:
+def reported_usage(trial: Path, runs: Sequence[tuple[str, Json | None]], model_name: str) -> Usage:
     """The sum over the agent's runs, each given as its log folder and its `agent_result`."""
     return sum((_usage_of_run(trial, logs, totals, model_name) for logs, totals in runs), Usage())
 
 
-def _usage_of_run(trial: Path, logs: Path, totals: Json | None, model_name: str) -> Usage:
+def _usage_of_run(trial: Path, logs: str, totals: Json | None, model_name: str) -> Usage:
     trajectories = list(documents(trial, logs))
     metrics = [step.get("metrics") for document in trajectories for step in objects(document.get("steps"))]
     total, read, output, cost = (_amount(field(totals, key)) for key in _IN_RESULT)

@@ -33,10 +33,10 @@ def text_of(content: Any) -> str:
     return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in objects(content))
 
 
-def documents(trial: Path, logs: Path) -> Iterator[Json]:
+def documents(trial: Path, logs: str) -> Iterator[Json]:
     """The trajectory in the folder `logs` of a trial, and then each of its continuations."""
     name, seen = "trajectory.json", set()
-    while name not in seen and (document := read_json(trial, logs / name)):
+    while name not in seen and (document := read_json(trial, f"{logs}/{name}")):
         yield document
         seen.add(name)
         following = document.get("continued_trajectory_ref")
@@ -44,7 +44,7 @@ def documents(trial: Path, logs: Path) -> Iterator[Json]:
             name = following[-255:]
 
 
-def steps(trial: Path, logs: Path) -> list[Json]:
+def _steps(trial: Path, logs: str) -> list[Json]:
     """The main agent's steps, each once."""
     return [
         step
@@ -54,19 +54,25 @@ def steps(trial: Path, logs: Path) -> list[Json]:
     ]
 
 
-def declares_done(step: Json) -> bool:
+def ends_with_done(trial: Path, logs: str) -> bool:
+    """Whether the last step calls the task complete. Trajectories are large, so this parses none."""
+    text = read_text(trial, f"{logs}/trajectory.json")
+    return text.rfind(f'"{_DONE}"') > text.rfind('"step_id"')
+
+
+def _declares_done(step: Json) -> bool:
     return any(call.get("function_name") == _DONE for call in objects(step.get("tool_calls")))
 
 
-def read_conversation(trial: Path, logs: Path) -> tuple[list[Message], list[str]]:
+def read_conversation(trial: Path, logs: str) -> tuple[list[Message], list[str]]:
     """The messages, and what the agent typed or called on each turn."""
     messages, actions = [], []
-    for step in steps(trial, logs):
+    for step in _steps(trial, logs):
         said, source = text_of(step.get("message")), step.get("source")
         if source == "agent":
             calls = [call for call in objects(step.get("tool_calls")) if call.get("function_name") != _DONE]
             actions.append(redact("\n".join(map(_action, calls))))
-            done = "[The agent calls the task complete.]" if declares_done(step) else ""
+            done = "[The agent calls the task complete.]" if _declares_done(step) else ""
             said = "\n".join(filter(None, [said, actions[-1] and f"Commands:\n{actions[-1]}", done]))
         results = objects(field(step, "observation", "results"))
         seen = "\n".join(filter(None, (text_of(result.get("content")) for result in results)))
@@ -85,11 +91,11 @@ def _action(call: Json) -> str:
     return f"{call.get('function_name')} {json.dumps(call.get('arguments'), ensure_ascii=False)}"
 
 
-def _episodes(trial: Path, logs: Path) -> tuple[list[tuple[str, str]], list[str]]:
+def _episodes(trial: Path, logs: str) -> tuple[list[tuple[str, str]], list[str]]:
     messages: list[tuple[str, str]] = []
     actions: list[str] = []
-    while prompt := read_text(trial, (episode := logs / f"episode-{len(actions)}") / "prompt.txt"):
-        messages += [("user", prompt), ("assistant", read_text(trial, episode / "response.txt"))]
-        commands = objects(read_json(trial, episode / "response.txt").get("commands"))
+    while prompt := read_text(trial, (episode := f"{logs}/episode-{len(actions)}/") + "prompt.txt"):
+        messages += [("user", prompt), ("assistant", read_text(trial, episode + "response.txt"))]
+        commands = objects(read_json(trial, episode + "response.txt").get("commands"))
         actions.append(redact("\n".join(_action({"arguments": command}) for command in commands)))
     return messages, actions

@@ -88,6 +88,8 @@ class HostBridge(SupervisedAgent):
         except Stopped:
             worker.kill()  # First, so that the function gets no error that it might handle.
             return
+        except EOFError:  # The call could not be sent, and the function has been told so.
+            return
         except (OSError, ContextOverflowError, SandboxError) as error:
             answer = error
         except Exception as error:

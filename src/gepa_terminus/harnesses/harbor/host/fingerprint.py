@@ -21,7 +21,7 @@ _PLAIN = str | bytes | int | float | complex | PurePath | Enum | Pattern | range
 
 
 def fingerprint(function: Any) -> str:
-    return hashlib.sha256(repr(_Describer().describe(function)).encode()).hexdigest()
+    return hashlib.sha256(repr(_describe(function, {})).encode()).hexdigest()
 
 
 def _is_library(module_name: str | None) -> bool:
@@ -38,22 +38,18 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-class _Describer:
-    def __init__(self) -> None:
-        self._open: set[int] = set()
+def _describe(value: Any, seen: dict[int, Any]) -> Any:
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if id(value) in seen:
+        return "as above"
+    seen[id(value)] = value  # Held, so that no other object takes its id.
+    described = [_describe(part, seen) for part in _parts(value)]
+    return sorted(described, key=repr) if isinstance(value, set | frozenset) else described
 
-    def describe(self, value: Any) -> Any:
-        if isinstance(value, _PLAIN):
-            return repr(value)
-        if id(value) in self._open:
-            return "itself"
-        self._open.add(id(value))
-        try:
-            parts = _parts(value)
-            described = [self.describe(part) for part in parts]
-            return sorted(described, key=repr) if isinstance(value, set | frozenset) else described
-        finally:
-            self._open.remove(id(value))
+
+def _version_of(module_name: str | None) -> str:
+    return str(getattr(sys.modules.get((module_name or "").partition(".")[0]), "__version__", ""))
 
 
 def _parts(value: Any) -> list[Any]:
@@ -71,12 +67,13 @@ def _parts(value: Any) -> list[Any]:
         case property():
             return [value.fget]
         case CodeType():
-            return [value.co_code, value.co_names, value.co_consts]
+            return [value.co_code, *value.co_names, *value.co_consts]
         case ModuleType():
             own = not _is_library(value.__name__) and getattr(value, "__file__", None)
-            return [value.__name__, Path(own).read_bytes() if own else None]
+            return [value.__name__, Path(own).read_bytes() if own else _version_of(value.__name__)]
         case FunctionType() | type() if _is_library(value.__module__):
-            return [value.__module__, value.__qualname__, getattr(value, "__wrapped__", None)]
+            name = f"{value.__module__}.{value.__qualname__}"
+            return [name, _version_of(value.__module__), getattr(value, "__wrapped__", None)]
         case FunctionType():
             used = {
                 name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__

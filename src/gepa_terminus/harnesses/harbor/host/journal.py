@@ -1,5 +1,6 @@
 """A host agent's model calls and commands as an ATIF trajectory."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ class Journal:
         self._steps: list[Json] = []
         self._reply: Json | None = None
         self._reply_calls_tools = False
+        self._call_numbers = itertools.count(1)
 
     def note_request(self, messages: list[Json]) -> None:
         replies = [i for i, message in enumerate(messages) if message.get("role") == "assistant"]
@@ -27,11 +29,14 @@ class Journal:
                 "results": [{"content": _cut(text_of(m.get("content")))} for m in news]
             }
             return
+        # Commands that only prepared the first request go after it, since a conversation opens with its task.
+        preparations, self._steps = ([], self._steps) if self._reply else (self._steps, [])
         for message in messages:
             source = {"system": "system", "developer": "system", "assistant": "agent"}.get(
                 message["role"], "user"
             )
             self._add(source, text_of(message.get("content")))
+        self._steps += preparations
 
     def note_reply(self, reply: Json) -> None:
         self._reply = self._add("agent", text_of(reply.get("content")))
@@ -49,14 +54,14 @@ class Journal:
         self.save()
 
     def _add(self, source: str, message: str) -> Json:
-        self._steps.append({"step_id": len(self._steps) + 1, "source": source, "message": message})
+        self._steps.append({"source": source, "message": message})
         return self._steps[-1]
 
     def _call(self, step: Json, name: str, arguments: dict[str, Any]) -> None:
         calls = step.setdefault("tool_calls", [])
         calls.append(
             {
-                "tool_call_id": f"call_{step['step_id']}_{len(calls) + 1}",
+                "tool_call_id": f"call_{next(self._call_numbers)}",
                 "function_name": name,
                 "arguments": {key: _cut(it) if isinstance(it, str) else it for key, it in arguments.items()},
             }
@@ -68,7 +73,7 @@ class Journal:
             "schema_version": "ATIF-v1.6",
             "session_id": "host",
             "agent": agent,
-            "steps": self._steps,
+            "steps": [{"step_id": number} | step for number, step in enumerate(self._steps, start=1)],
         }
         if self._steps:
             draft = self._path.with_suffix(".draft")

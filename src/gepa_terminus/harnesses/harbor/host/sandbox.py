@@ -1,5 +1,6 @@
 """What a host agent's function is given. Each method is a call to the trial's own process."""
 
+import errno
 import socket
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,18 @@ class Line:
         return answer
 
 
+def _plain(messages: Sequence[ChatMessage]) -> list[dict[str, Any]]:
+    if not all(isinstance(message, Mapping) and "role" in message for message in messages):
+        raise TypeError('Give a list of messages, each like {"role": "user", "content": "..."}.')
+    return [dict(message) for message in messages]
+
+
+def _checked(path: object) -> str:
+    if "\0" in str(path):
+        raise OSError(errno.EINVAL, "A path cannot hold a NUL character", path)
+    return str(path)
+
+
 class Model:
     """The task's model. Calls made or recorded here are what reflection sees and what the budget counts."""
 
@@ -59,14 +72,14 @@ class Model:
 
         A failing call is retried off the agent's clock. If it keeps failing, the trial ends ungraded.
         """
-        return self._line.call("complete", [dict(message) for message in messages], options)
+        return self._line.call("complete", _plain(messages), options)
 
     def record(
         self, messages: Sequence[ChatMessage], reply: ChatMessage | str, usage: Usage | None = None
     ) -> None:
         """Note a call that was made with a client of your own. A `usage` without a cost is priced for you."""
         message = {"role": "assistant", "content": reply} if isinstance(reply, str) else dict(reply)
-        self._line.call("record", [dict(message) for message in messages], message, usage)
+        self._line.call("record", _plain(messages), message, usage)
 
 
 class Sandbox:
@@ -89,11 +102,11 @@ class Sandbox:
         """Write files, given by path, and any folders above them. Raises `OSError` as `open` would."""
         for path, content in dict(files).items():
             self._line.call(
-                "upload", str(path), content.encode() if isinstance(content, str) else bytes(content)
+                "upload", _checked(path), content.encode() if isinstance(content, str) else bytes(content)
             )
 
     def download_files(self, paths: Iterable[str]) -> list[bytes]:
         """The contents of some files. Raises `OSError` as `open` would."""
         if isinstance(paths, str):
             raise TypeError(f"Give a list of paths, such as [{paths!r}].")
-        return [self._line.call("download", str(path)) for path in paths]
+        return [self._line.call("download", _checked(path)) for path in paths]

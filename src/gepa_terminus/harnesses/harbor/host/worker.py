@@ -75,4 +75,4 @@ def _ending_of(error: BaseException) -> tuple[Cause, str] | None:
             return cause_of_provider_error(describe(link)), describe(link)
         link = link.__cause__
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return Cause.AGENT_CRASH, f"{describe(error)} ({Path(place.filename).name}, line {place.lineno})"
+    return Cause.AGENT_CRASH, f"{describe(error)} (in {place.name}, line {place.lineno})"
