@@ -184,7 +184,7 @@ def test_faults_are_ungraded_and_retried_and_do_not_sink_the_batch(kit, model):
 
 def test_a_key_is_in_no_file_log_container_or_record(kit, model, workspace, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
-    for route in ("DEEPSEEK", "HOSTED_VLLM"):
+    for route in ("DEEPSEEK", "LM_STUDIO"):
         monkeypatch.setenv(f"{route}_API_BASE", os.environ["OPENAI_API_BASE"])
         monkeypatch.setenv(f"{route}_API_KEY", PLANTED_KEY)
     model.respond = by_task(
@@ -195,7 +195,7 @@ def test_a_key_is_in_no_file_log_container_or_record(kit, model, workspace, monk
         map(flag_task, ["curious", "echoed"]), agent_kwargs={"patience": 0}, max_retries=0, study_dir="study"
     )
     batch = tasks("curious", model_name="deepseek/deepseek-chat") + tasks(
-        "echoed", model_name="hosted_vllm/stand-in"
+        "echoed", model_name="lm_studio/stand-in"
     )
 
     with adapter:

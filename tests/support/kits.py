@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import docker
 
-from gepa_terminus import TerminalBench, TerminusAdapter
+from gepa_terminus import Harbor, TerminalBench, TerminusAdapter
+from gepa_terminus.harnesses.harbor import authoring as harbor_authoring
 from gepa_terminus.harnesses.tb import authoring as tb_authoring
 
 
@@ -26,7 +27,7 @@ class Kit(NamedTuple):
         return TerminusAdapter(harness=self.harness(dataset, agent_kwargs=agent_kwargs), **options)
 
 
-KITS = {"tb": Kit(tb_authoring.write_task, TerminalBench)}
+KITS = {"tb": Kit(tb_authoring.write_task, TerminalBench), "harbor": Kit(harbor_authoring.write_task, Harbor)}
 
 
 def text_of(request):
@@ -66,10 +67,12 @@ def eventually(condition, seconds=120):
 
 
 def sandboxes_of(folder):
-    """The ids of the containers that mount something below `folder`, and of their networks."""
+    """The ids of the containers that mount or come from something below `folder`, and of their networks."""
     found = set()
     for container in docker.from_env().api.containers(all=True):
-        if any(Path(mount["Source"]).is_relative_to(folder) for mount in container["Mounts"]):
+        origin = container["Labels"].get("com.docker.compose.project.working_dir", "")
+        sources = [origin, *(mount["Source"] for mount in container["Mounts"])]
+        if any(Path(source).is_relative_to(folder) for source in sources):
             networks = container["NetworkSettings"]["Networks"]
             own = networks.keys() - {"bridge", "host", "none"}
             found |= {container["Id"], *(networks[name]["NetworkID"] for name in own)}

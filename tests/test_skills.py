@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gepa_terminus import read_skills, write_skills
+from gepa_terminus.skills import front_matter
+
+SKILL = "---\nname: notes\ndescription: Keep notes.\n---\n{braces} 世界\n"
+
+
+def test_a_library_written_from_one_candidate_seeds_the_next(tmp_path):
+    write_skills({"instruction_prompt": "Not a skill.", "skill:notes": SKILL}, tmp_path / "library/nested")
+    assert read_skills(tmp_path / "library") == {"skill:notes": SKILL}
+
+
+@given(st.text() | st.text().map(lambda header: f"---\n{header}\n---\nBody"))
+def test_any_text_is_written_whole_and_can_be_listed(tmp_path_factory, text):
+    [folder] = write_skills({"skill:notes": text}, tmp_path_factory.getbasetemp() / "any-skill")
+    written = (folder / "SKILL.md").read_bytes().decode()
+    assert written.endswith(text)
+    assert front_matter(written)["name"] == "notes"
+
+
+def test_an_empty_or_ambiguous_library_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="holds no skills"):
+        read_skills(tmp_path)
+    for shelf in ("a", "b"):
+        write_skills({"skill:notes": SKILL}, tmp_path / shelf)
+    with pytest.raises(ValueError, match="a name of its own"):
+        read_skills(tmp_path)
