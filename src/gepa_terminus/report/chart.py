@@ -73,8 +73,8 @@ def _allowance(findings: Findings) -> dict[str, Any] | None:
     unit = "cost" if in_dollars else "time"
     return {
         "kind": "allowance",
-        "caption": f"The solve rate of graded trials if each had been stopped at this {unit}. Where the line is "
-        "flat, spending more solved nothing more.",
+        "caption": f"The solve rate of graded trials if each had been stopped at this {unit}. Where the "
+        "line is flat, spending more solved nothing more.",
         "axis": "Spent on one trial" if in_dollars else "Minutes spent on one trial",
         "dollars": in_dollars,
         "curves": curves,

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gepa_terminus.search.comparison import Comparison
 
 ALL_ITS_TASKS = "all its tasks"
+_STAND_IN = "openai/stand-in"
 
 
 class Stage(StrEnum):
@@ -202,6 +203,11 @@ class Findings:
     @property
     def caveats(self) -> list[str]:
         caveats = list(self.remarks)
+        if _STAND_IN in self.models:
+            caveats.append(
+                "This is the demo. The containers and tests are real, but the model is a scripted stand-in, "
+                "so these results say nothing of a real model."
+            )
         if self._by_shared_tasks:
             caveats.append(
                 "The candidates ran different tasks, so they are scored on those that they share. "
@@ -211,8 +217,8 @@ class Findings:
             caveats.append("They did not all run the same tasks, so these solve rates do not rank them.")
         if any(map(self._departs_from_scores, self.verdicts)):
             caveats.append(
-                "The verdict's rates differ from the table's. It leaves out a task that only one side was graded "
-                "on, and counts a fault that repeats under one side alone as that side's failure."
+                "The verdict's rates differ from the table's. It leaves out a task that only one side was "
+                "graded on, and counts a fault that repeats under one side alone as that side's failure."
             )
         return caveats
 

@@ -1,21 +1,35 @@
-"""Run folders into findings. Trials count together only if their agent, model and prompt are the same."""
+"""Run folders into findings. Trials count together only if agent, options, model and prompt agree."""
 
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gepa_terminus import skills
 from gepa_terminus.harnesses.files import read_json, read_text
 from gepa_terminus.harnesses.harbor.plan import PROMPT_FILE
 from gepa_terminus.harnesses.harbor.trajectory import field
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.report.findings import Contender, Entry, Findings
+from gepa_terminus.rollouts.study import fingerprint
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 
 
 class _Setup(NamedTuple):
     agent: str = ""
-    prompt: str = ""
+    components: tuple[tuple[str, str], ...] = ()
+    options: str = ""
+
+    @classmethod
+    def of(cls, agent: Any, options: Any, prompt: Any, run: Path) -> "_Setup":
+        components = {PROMPT: str(prompt)} if prompt else {}
+        for path in sorted(run.glob(f"skills/*/{skills.FILE_NAME}")):
+            components[skills.PREFIX + path.parent.name] = read_text(run, path.relative_to(run))
+        # The path of a prompt tells runs apart only where its text is not known. It is never followed:
+        # the file may have changed since, or be any file of the reader's.
+        told = {PROMPT, f"{PROMPT}_path"} if prompt else set()
+        rest = {n: v for n, v in options.items() if n not in told} if isinstance(options, dict) else {}
+        return cls(str(agent or "").rpartition(":")[2], tuple(components.items()), fingerprint(rest))
 
 
 def read_runs(path: Path, title: str, reward_key: str | None) -> Findings:
@@ -29,27 +43,30 @@ def read_runs(path: Path, title: str, reward_key: str | None) -> Findings:
 
     keys = [(setup_of(trial), trial.model_name) for trial in trials]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    prompts = list(dict.fromkeys(setup.prompt for setup, _ in numbers if setup.prompt))
-    candidates = []
-    for setup, model_name in numbers:
-        which = f"prompt {prompts.index(setup.prompt) + 1}" if setup.prompt and len(numbers) > 1 else ""
-        name = ", ".join(filter(None, [setup.agent, model_name, which])) or "Unnamed agent"
-        candidates.append(Contender(name, {PROMPT: setup.prompt} if setup.prompt else {}))
+    names = [", ".join(filter(None, [setup.agent, model])) or "Unnamed agent" for setup, model in numbers]
+    candidates = [
+        Contender(f"{name} #{number}" if names.count(name) > 1 else name, dict(setup.components))
+        for number, (name, (setup, _)) in enumerate(zip(names, numbers, strict=True))
+    ]
     return Findings(title, [Entry(t, numbers[key]) for t, key in zip(trials, keys, strict=True)], candidates)
 
 
 def _of_tb_run(run: Path) -> _Setup | None:
     if not (metadata := read_json(run, "run_metadata.json")):
         return None
-    prompt = read_text(run, PROMPT_FILE) or field(metadata, "agent_kwargs", PROMPT)
-    return _Setup(str(metadata.get("agent_name") or ""), str(prompt or ""))
+    options = metadata.get("agent_kwargs")
+    prompt = read_text(run, PROMPT_FILE) or field(options, PROMPT)
+    return _Setup.of(metadata.get("agent_name"), options, prompt, run)
 
 
 def _of_harbor_trial(folder: Path) -> _Setup:
-    # A prompt's path is never followed: the file may have changed since, or be any file of the reader's.
     if not (config := read_json(folder, "config.json")):
         return _Setup()
-    agent = field(config, "agent", "name") or field(config, "agent", "import_path") or ""
-    extra = config.get("extra_instructions")
+    agent, extra = config.get("agent"), config.get("extra_instructions")
     appended = "\n\n".join(map(str, extra)) if isinstance(extra, list) else ""
-    return _Setup(str(agent).rpartition(":")[2], read_text(folder.parent, PROMPT_FILE) or appended)
+    options = field(agent, "kwargs")
+    options = (options if isinstance(options, dict) else {}) | {
+        "files": config.get("extra_instruction_paths")
+    }
+    name = field(agent, "name") or field(agent, "import_path")
+    return _Setup.of(name, options, read_text(folder.parent, PROMPT_FILE) or appended, folder.parent)

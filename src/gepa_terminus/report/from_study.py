@@ -16,7 +16,7 @@ from gepa_terminus.search.lineage import SEED
 from gepa_terminus.trial import Trial
 
 _SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts")
-_MIXED_SETTINGS = "Some tasks were run under different agents, settings or task files, and their trials are counted together."
+_MIXED_SETTINGS = "Some tasks ran under several agents, settings or task files, which are counted together."
 
 
 def read_study(folder: Path, title: str) -> Findings:
@@ -78,7 +78,8 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
     stage_of = {(task.task_id, task.model_name): stage for stage, tasks in sets for task in tasks}
     tested = {SEED, ending.winner} if ending and ending.winner != SEED else set()
     tested_ids = {fingerprint(notes.lineage.proposals[number].candidate) for number in tested}
-    stages, graded = {}, Counter[str]()
+    stages: dict[int, Stage] = {}
+    graded: Counter[str] = Counter()
     for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
         task_id, model_name = trial.task_id, trial.model_name
         parts = [texts.get(candidate_id), task_id, manifest.task_digests.get(task_id), model_name, settings]

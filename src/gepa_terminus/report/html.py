@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from gepa_terminus.causes import RULES
@@ -31,22 +31,33 @@ class Grid(NamedTuple):
     """By task and candidate, the trials' places among the entries."""
 
 
-def render(findings: Findings, transcript_chars: int) -> str:
-    clean = cache(text.plain)
+def _finalize(value: Any) -> Any:
+    """Most values are single words of ours, such as "failed", which could hold no key."""
+    if type(value) is not str or (len(value) < 12 and value.isalpha()):
+        return value
+    return text.plain(value)
+
+
+@cache
+def _template() -> Template:
     pages = Environment(
         loader=PackageLoader(__package__, "page"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: clean(value) if type(value) is str else value,
+        finalize=_finalize,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters.update({f.__name__: f for f in (text.percent, text.duration, text.compact)}, of=text.count)
+    return pages.get_template("report.html.j2")
+
+
+def render(findings: Findings, transcript_chars: int) -> str:
     dropped = sum(candidate.status == "dropped" for candidate in findings.candidates)
     chart = chart_of(findings)
     scripts = [_asset("trials.js")] + ([*_bokeh(), _asset("chart.js")] if chart else [])
     packed = list(packed_trials(findings, transcript_chars))
-    return pages.get_template("report.html.j2").render(
+    return _template().render(
         findings=findings,
         Stage=Stage,
         RULES=RULES,

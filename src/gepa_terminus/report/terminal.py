@@ -1,6 +1,8 @@
 """Findings in a terminal."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Literal
 
 from rich import box
@@ -14,13 +16,13 @@ from gepa_terminus.report.tally import Tally
 from gepa_terminus.report.text import compact, count, duration, percent, plain
 
 _COLOURS = {"solved": "green", "improved": "green", "failed": "red", "worse": "red"}
-_MOST_TASK_TABLES = 3
-_REASON_CHARS = 100
+_MOST_TASK_ROWS = 200
 
 
 def show(findings: Findings, console: Console) -> None:
     """The longest part comes first, so that the verdict is what stays on the screen."""
-    for part in (*_task_tables(findings), *_candidates(findings), *_causes(findings), *_rates(findings)):
+    tasks = _task_tables(findings, reason_chars=max(console.width - 25, 50))
+    for part in (*tasks, *_candidates(findings), *_causes(findings), *_rates(findings)):
         console.print(part)
         console.print()
     for line in _summary(findings):
@@ -54,26 +56,28 @@ def _colour(word: str) -> str:
     return _COLOURS.get(word, "yellow")
 
 
-def _task_tables(findings: Findings) -> Iterator[RenderableType]:
+def _task_tables(findings: Findings, reason_chars: int) -> Iterator[RenderableType]:
     stages, search = findings.stages, findings.search
     scored = dict.fromkeys((score.stage, score.candidate) for score in findings.scores)
     shown = [(stage, number) for stage, number in scored if stage is Stage.COMPARISON or not search]
     shown.sort(key=lambda key: -len(stages[key[0]][key[1]].by_task))
-    hidden, shown = shown[_MOST_TASK_TABLES:], shown[:_MOST_TASK_TABLES]
+    rows = list(accumulate(len(stages[stage][number].by_task) for stage, number in shown))
+    fitting = max(bisect_right(rows, _MOST_TASK_ROWS), 1)
+    shown, hidden = shown[:fitting], shown[fitting:]
     if search:
         own = (Stage.TRAINING, Stage.VALIDATION, Stage.HELD_OUT)
         shown = [(stage, search.leader) for stage in own if search.leader in stages.get(stage, ())] + shown
     for stage, number in shown:
         seed = stages[stage].get(0) if search and number and stage is not Stage.COMPARISON else None
         title = findings.candidates[number].name + ("" if stage is Stage.RUN else f", {stage} tasks")
-        yield _tasks(title, stages[stage][number], seed)
+        yield _tasks(title, stages[stage][number], seed, reason_chars)
     if hidden:
         yield _text(
             f"The tasks of {count(len(hidden), 'more candidate')} are in the HTML and the CSV.", "dim"
         )
 
 
-def _tasks(title: str, tally: Tally, seed: Tally | None) -> Table:
+def _tasks(title: str, tally: Tally, seed: Tally | None, reason_chars: int) -> Table:
     outcomes = [_column(name, short=True) for name in ["Seed"] * bool(seed) + ["Outcome"]]
     figures = _column("Time", "right"), _column("Cost", "right")
     table = _table(title, _column("Task"), *outcomes, _column("Reason"), *figures)
@@ -81,7 +85,7 @@ def _tasks(title: str, tally: Tally, seed: Tally | None) -> Table:
         trial = attempts.telling_trial
         terse = "" if trial.outcome == "solved" else trial.cause.replace("_", " ")
         reason = _text(": ".join(filter(None, [terse, trial.evidence])), "" if terse else "dim")
-        reason.truncate(_REASON_CHARS, overflow="ellipsis")
+        reason.truncate(reason_chars, overflow="ellipsis")
         table.add_row(
             _text(task_id),
             *([_outcome(seed.by_task.get(task_id))] if seed else []),

@@ -11,8 +11,8 @@ from gepa_terminus.report.findings import Findings
 from gepa_terminus.report.text import all_plain, compact, duration, plain
 from gepa_terminus.trial import Message, Trial
 
-TRANSCRIPT_CHARS = 40_000_000
-"""Of all of a page's transcripts together: about 20 MB of the file."""
+TRANSCRIPT_CHARS = 30_000_000
+"""Of all of a page's transcripts together: about 15 MB of the file."""
 _MOST_CHARS_OF_A_TRIAL = 2_000_000
 _SHORTEST_MESSAGE = 600
 """Rather than cut messages to less, whole ones are left out."""
@@ -27,11 +27,11 @@ def packed_trials(findings: Findings, chars: int) -> Iterator[tuple[str, bool]]:
     for (trial, candidate, stage), weight in zip(findings.entries, weights, strict=True):
         share = min(chars * weight // weight_left, _MOST_CHARS_OF_A_TRIAL)
         transcript = trial.transcript
-        [output] = _shortened([transcript.test_output], share // 4)
+        said = _size(transcript.messages)
+        [output] = _shortened([transcript.test_output], max(share // 4, share - said))
         messages = fitted(transcript.messages, share - len(output))
-        kept = len(output) + sum(len(message["content"]) for message in messages)
-        whole = len(transcript.test_output) + sum(len(m["content"]) for m in transcript.messages)
-        cut = whole > share or len(transcript.test_output) > share // 4
+        kept, whole = _size(messages) + len(output), said + len(transcript.test_output)
+        cut = whole > max(share, kept)
         chars, weight_left = max(chars - kept, 0), weight_left - weight
         facts = [findings.candidates[candidate].name, stage.replace("run", ""), *_facts(trial)]
         task, reason, instruction, folder, *facts = all_plain(
@@ -52,6 +52,10 @@ def packed_trials(findings: Findings, chars: int) -> Iterator[tuple[str, bool]]:
         }
         packed = zlib.compress(json.dumps(content, ensure_ascii=False).encode(), 3)
         yield base64.b64encode(packed).decode(), cut
+
+
+def _size(messages: Sequence[Message]) -> int:
+    return sum(len(message["content"]) for message in messages)
 
 
 def _facts(trial: Trial) -> Iterator[str]:

@@ -1,0 +1,135 @@
+import random
+import shutil
+
+import gepa
+import pytest
+
+from gepa_terminus import compare
+from gepa_terminus.report import load_report
+from gepa_terminus.search.compare import run_in_turns
+from gepa_terminus.search.journal import HELD_OUT
+from gepa_terminus.task import PROMPT
+from tests.report.studies import NAMES, SEED, TEST, TRAIN, VAL, adapter_in, needs_habit, search, shown, teach
+
+
+def held_out(report):
+    [verdict] = [verdict for verdict in report.findings.verdicts if verdict.stage == "held-out"]
+    return verdict.comparison
+
+
+def test_a_finished_study_gives_what_optimize_returned(finished):
+    study, result = finished
+    report = load_report(study)
+    content = report.as_dict()
+    assert held_out(report) == result.comparison
+    assert result.comparison.verdict == content["verdicts"][0]["verdict"] == "improved"
+    assert f"Held-out verdict, {result.comparison}" in shown(report)
+    assert content["candidates"][content["search"]["leader"]]["components"] == result.best_candidate
+    assert (content["totals"]["trials"], content["totals"]["usage"]["cost"]) == (
+        result.n_trials,
+        result.usage.cost,
+    )
+    stages = {(row["stage"], row["task_id"]) for row in content["trials"]}
+    assert {task for stage, task in stages if stage == "held-out"} == set(NAMES[8:])
+    assert {task for stage, task in stages if stage == "validation"} == set(NAMES[4:8])
+
+
+def test_a_study_is_found_from_its_file_and_from_the_folder_above(finished):
+    study, result = finished
+    for path in (study / "study.sqlite3", study.parent):
+        assert held_out(load_report(path)) == result.comparison
+
+
+def test_the_verdict_is_that_of_the_last_call_despite_faults_and_an_earlier_test(tmp_path):
+    rng = random.Random(1)
+
+    def noisy(prompt, task):
+        return rng.choice([needs_habit(prompt, task)] * 6 + ["passed", "provider", "tests_timeout"])
+
+    for budget in (40, 90):
+        result = search(adapter_in(tmp_path, noisy), budget=budget)
+        assert held_out(load_report(tmp_path / "study")) == result.comparison
+    assert result.comparison.baseline.ungraded + result.comparison.candidate.ungraded
+
+
+def test_attempts_beyond_those_that_the_test_took_stay_out_of_its_verdict(finished, tmp_path):
+    study, result = finished
+    shutil.copytree(study, tmp_path / "study")
+    attempts = result.comparison.baseline.trials // len(TEST) + 1
+    with adapter_in(tmp_path, lambda prompt, task: "passed") as adapter:
+        run_in_turns(adapter, TEST[:2], ({PROMPT: SEED}, result.best_candidate), attempts, HELD_OUT)
+    report = load_report(tmp_path / "study")
+    assert held_out(report) == result.comparison
+    assert sum(row["stage"] == "earlier held-out" for row in report.as_dict()["trials"]) == 4
+
+
+def test_a_seed_that_stays_best_is_inconclusive(tmp_path):
+    adapter = adapter_in(tmp_path, lambda prompt, task: needs_habit("look" if prompt == SEED else "", task))
+    result = search(adapter, budget=30)
+    report = load_report(tmp_path / "study")
+    assert held_out(report) == result.comparison
+    report.write_html(tmp_path / "page.html")
+    assert "No candidate did better than the seed" in (tmp_path / "page.html").read_text()
+
+
+def test_a_study_in_use_has_no_verdict_until_its_test_is_over(tmp_path):
+    seen = {}
+
+    def look_in(prompt, task):
+        if (stage := "test" if task in NAMES[8:] else "search") == "test" or not seen:
+            seen[stage] = load_report(tmp_path / "study")
+        return needs_habit(prompt, task)
+
+    search(adapter_in(tmp_path, look_in), budget=36)
+    assert not any(report.findings.verdicts for report in seen.values())
+    assert "The search has not finished" in shown(seen["search"])
+    assert "it has 11 of 12 trials" in shown(seen["test"])
+    seen["search"].write_html(tmp_path / "page.html")
+    assert "<h1>No verdict yet</h1>" in (tmp_path / "page.html").read_text()
+
+
+def test_without_a_test_set_there_is_no_verdict(tmp_path):
+    search(adapter_in(tmp_path), test=None, budget=16)
+    report = load_report(tmp_path / "study")
+    assert not report.findings.verdicts
+    assert "It had no test set" in shown(report)
+
+
+def test_trials_of_another_agent_stay_out_of_the_searchs_scores(tmp_path):
+    with adapter_in(tmp_path, lambda prompt, task: "passed") as other:
+        other.harness.options = {"agent": "another"}
+        other.evaluate(VAL, {PROMPT: SEED})
+    search(adapter_in(tmp_path), test=None, budget=16)
+    content = load_report(tmp_path / "study").as_dict()
+    assert content["candidates"][0]["score"]["value"] == 0
+    assert [row["outcome"] for row in content["trials"] if row["stage"] == "other"] == ["solved"] * len(VAL)
+
+
+def test_plain_gepa_is_scored_on_the_tasks_that_its_candidates_share(tmp_path):
+    with adapter_in(tmp_path) as adapter:
+        options = {"adapter": adapter, "reflection_lm": teach, "max_metric_calls": 20}
+        result = gepa.optimize({PROMPT: SEED}, TRAIN[:2], TEST, reflection_minibatch_size=1, **options)
+        adapter.evaluate(TRAIN[:1], {PROMPT: "Lucky: look."})
+    report = load_report(tmp_path / "study")
+    *searched, lucky = report.as_dict()["candidates"]
+    assert len(searched) == len(result.candidates) > 1
+    assert searched[0]["score"]["value"] == 0 < searched[1]["score"]["value"]
+    assert lucky["score"] is None
+    assert lucky["name"] not in shown(report)
+    assert not report.findings.verdicts
+
+
+def test_a_comparison_is_reported_only_while_its_pairs_are_plain(tmp_path):
+    with adapter_in(tmp_path) as adapter:
+        comparison = compare(adapter, TEST, SEED, "look", n_attempts=1)
+        [verdict] = load_report(tmp_path / "study").findings.verdicts
+        assert (verdict.stage, verdict.comparison) == ("comparison", comparison)
+        compare(adapter, TEST[:1], "wait", "look, wait", n_attempts=1)
+    assert not load_report(tmp_path / "study").findings.verdicts
+
+
+def test_a_folder_without_trials_is_an_error(tmp_path):
+    with pytest.raises(ValueError, match="holds no trials"):
+        load_report(tmp_path)
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        load_report(tmp_path / "missing")
