@@ -68,7 +68,7 @@ def run_reference(world: World, slots: int, budget: int) -> Figures:
         max_metric_calls=budget,
         skip_perfect_score=False,
         logger=Silence(),
-        seed=int(world.rng.integers(2**31)),
+        seed=int(world.luck.integers(2**31)),
     )
     gain = world.true_gain(result.best_candidate["prompt"], world.test)
     busy = adapter.worked / (adapter.seconds * slots)

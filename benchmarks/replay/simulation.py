@@ -14,7 +14,7 @@ from gepa_terminus.harnesses import Harness, Run
 from gepa_terminus.rollouts.runtime import Runtime
 from gepa_terminus.search.budget import Budget
 from gepa_terminus.search.search import Search
-from gepa_terminus.search.strategy import Tuning
+from gepa_terminus.search.tuning import Tuning
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 
 MODEL = "simulated"
@@ -105,7 +105,7 @@ def simulate(
         reflection_lm=reflect,
         budget=Budget(budget, None),
         tuning=tuning,
-        seed=int(world.rng.integers(2**31)),
+        seed=int(world.luck.integers(2**31)),
     )
     return search.run({}), runtime
 

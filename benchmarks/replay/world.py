@@ -48,6 +48,8 @@ def _fit(model: str) -> tuple[np.ndarray, np.ndarray]:
 class World:
     def __init__(self, model: str, edit: Edit, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
+        self.luck = np.random.default_rng([seed, 1])
+        """Apart from `rng`, so that both sides of a benchmark meet the same run of edits."""
         self._edit = edit
         by_task = dict(sorted(real_trials()[model].items()))
         self.task_ids = list(by_task)
@@ -78,8 +80,8 @@ class World:
 
     def attempt(self, prompt: str, task_id: str) -> tuple[bool, float]:
         times = self.times[self.index[task_id]]
-        solved = self.rng.random() < self.rates(prompt)[self.index[task_id]]
-        return bool(solved), times[self.rng.integers(len(times))]
+        solved = self.luck.random() < self.rates(prompt)[self.index[task_id]]
+        return bool(solved), times[self.luck.integers(len(times))]
 
     def true_gain(self, prompt: str, task_ids: Sequence[str]) -> float:
         gains = self.rates(prompt) - self.rates(SEED_PROMPT)
@@ -133,3 +135,17 @@ EDITS: dict[str, Edit] = {
     "habits": habits,
     "mostly harmful": mostly_harmful,
 }
+
+# The search was tuned on seeds below 1,000 of Claude Sonnet 4, GPT-5 mini, Gemini 2.5 Pro and Qwen3 Coder.
+REPORTED_MODELS = [
+    "claude-opus-4-1-20250805",
+    "gpt-5",
+    "grok-4-0709",
+    "moonshotai/Kimi-K2-Instruct-0905",
+    "deepseek-ai/DeepSeek-V3.1",
+]
+
+
+def reported_world(edit: Edit, number: int) -> World:
+    """A world of a model and seed that the search was not tuned on."""
+    return World(REPORTED_MODELS[number % len(REPORTED_MODELS)], edit, 10_000 + number)

@@ -24,6 +24,8 @@ _DIFF_CHARS = 1500
 class Example(NamedTuple):
     failure: Trial
     success: Trial | None
+    current: bool = True
+    """The failure came about under the text that is being improved, and not under an ancestor."""
 
 
 class Edit(NamedTuple):
@@ -81,11 +83,18 @@ class Proposer:
             current=briefing.candidate[briefing.component],
             skill=briefing.component != PROMPT,
             edits=briefing.edits,
-            examples=[[self._record(t, briefing) for t in example if t] for example in briefing.examples],
+            examples=[self._records(example, briefing) for example in briefing.examples],
             max_chars=self._max_chars,
             complaint=briefing.complaint,
         )
         return redact_known(request)
+
+    def _records(self, example: Example, briefing: Briefing) -> dict[str, dict[str, Any]]:
+        trials = {
+            f"a trial under {'the current' if example.current else 'a recent'} text": example.failure,
+            "a passing trial of the same task, to compare with": example.success,
+        }
+        return {title: self._record(trial, briefing) for title, trial in trials.items() if trial}
 
     def _record(self, trial: Trial, briefing: Briefing) -> dict[str, Any]:
         budget = self._record_chars // (2 if trial.outcome == "solved" else 1)

@@ -8,15 +8,16 @@ _FENCE = re.compile(r"^ {0,3}(`{3,})(?!`)|(?<!`)(`{3,})[ \t]*$", re.M)
 _ANNOUNCEMENT = re.compile(
     r"\b(new|improved|revised|updated|final|here)\b.{0,60}\b(prompt|instruction|skill|text|version)", re.I
 )
+_DANGLING = re.compile(r"(,|\b(the|an?|and|or|but|because|which|that|to|of|with|is|was))$")
 _LANGUAGE = re.compile(r"[\w+-]{0,20}[ \t]*\n")
 _REFUSAL = re.compile(
-    r"\W*(sorry|i['\u2019]?m (sorry|afraid|unable|not able)|i am (sorry|unable|not able)|i apologi[sz]e|as an ai"
-    r"|unfortunately|i (can['\u2019]?t|cannot|won['\u2019]?t|will not|must decline|refuse))\b",
+    r"\W*(sorry|i(.?m| am) (sorry|afraid|unable|not able)|i apologi[sz]e"
+    r"|unfortunately|i (can.?t|cannot|won.?t|will not|must decline|refuse))\b",
     re.I,
 )
 _MUSING = re.compile(
-    r"\W*(okay|ok|alright|hmm+|wait|so,|well,|let me|let['\u2019]?s|first,? i|i (need|should|will|think|see|notice)|i['\u2019]ll"
-    r"|we need to|the user (wants|asks|is)|looking at|the (agent|assistant) (failed|did|keeps))\b",
+    r"\W*(okay|ok|alright|hmm+|wait|so,|well,|let me|let.?s|first,? i|i (need|should|will|think|see|notice)"
+    r"|i.ll|we need to|the user (wants|asks|is)|looking at|the (agent|assistant) (failed|did|keeps))\b",
     re.I,
 )
 
@@ -36,6 +37,8 @@ def extract_prompt(reply: str) -> str:
         raise Rejected(f"the reply was a refusal: {text[:100]!r}")
     if fenced is None and _MUSING.match(text):
         raise Rejected(f"the reply was reasoning, with no finished prompt in it: {text[:100]!r}")
+    if fenced is None and _DANGLING.search(text[-20:]):
+        raise Rejected(f"the reply was cut off in a sentence: {text[-100:]!r}")
     return text
 
 
@@ -61,12 +64,16 @@ def _fenced_text(reply: str) -> str | None:
     opener = announced[-1] if announced else fences[-2] if longest > 3 else fences[0]
     body = reply[opener.end() : fences[-1].start()]
     language = _LANGUAGE.match(body)
-    before, after = reply[: opener.start()].strip(), reply[fences[-1].end() :].strip()
-    is_code = bool(language) and _names_code(body.partition("\n")[0])
-    # An unfenced prompt may hold an example in a fence of its own, which is not the prompt.
-    if announced or longest > 3 or not (before or after) or not (is_code or _is_example(body, before, after)):
-        return body[language.end() :] if language else body
-    return None
+    around = (reply[: opener.start()] + reply[fences[-1].end() :]).strip()
+    # An unfenced prompt may hold examples in fences of their own, and none of those is the prompt.
+    first_block = reply[opener.end() : fences[fences.index(opener) + 1].start()]
+    nested = len(fences) > 2 and _names_code(reply[fences[1].end() :].partition("\n")[0])
+    example = _names_code(language[0] if language else "") or (
+        not nested and _is_example(first_block, around)
+    )
+    if around and example and not announced and longest == 3:
+        return None
+    return body[language.end() :] if language else body
 
 
 def _line_before(reply: str, fence: re.Match[str]) -> str:
@@ -77,11 +84,7 @@ def _names_code(language: str) -> bool:
     return language.strip().lower() not in ("", "text", "txt", "plaintext", "markdown", "md", "prompt")
 
 
-def _is_example(body: str, before: str, after: str) -> bool:
-    reads_as_prose = bool(re.search(r"[a-z]{2}[.!](\s|$)", body)) or len(body.split()) > 12
-    around = len(before) + len(after)
-    return (
-        around > len(body) and not reads_as_prose
-        if "```" not in body
-        else bool(before and after) and not _MUSING.match(before)
-    )
+def _is_example(body: str, around: str) -> bool:
+    """It is a few commands, in less room than the text around it."""
+    reads_as_prose = re.search(r"[a-z]{2}[.!](\s|$)", body) or len(body.split()) > 12
+    return len(around) > len(body) and not reads_as_prose

@@ -72,10 +72,9 @@ class Pool:
         max_retries: int = 2,
         prices: Prices | None = None,
         study: Study | None = None,
-        runtime: Runtime | None = None,
     ) -> None:
         self.harness, self.study, self.prices = harness, study, prices or {}
-        self.runtime = runtime or Runtime()
+        self.n_concurrent, self.runtime = n_concurrent, Runtime()
         self.flights: set[Flight] = set()
         self.usage = Usage()
         """Of every trial that this pool ran, retried ones too."""
@@ -91,17 +90,32 @@ class Pool:
         """Leaving the block cancels what is unfinished, and waits until nothing of it is running."""
         order = Order(account)
         try:
-            yield order
-        except Exception:
-            if self.study:  # Trials that are being tested are paid for, and the study can keep them.
-                with self.runtime.lock:
-                    alone = {job for f in self.flights if len(f.run.task_ids) == 1 for job in f.jobs.values()}
-                    self.cancel(order, order.open_jobs - alone)
-                self.runtime.wait(lambda: not order.open_jobs)
+            try:
+                yield order
+            except Exception:
+                self._let_paid_trials_end(order)
+                raise
+        except BaseException:
+            with self.runtime.lock:
+                self.cancel(order, order.open_jobs)
+                for flight in self.flights:
+                    if flight.order is order:  # Even one that has given all its trials may be slow to exit.
+                        flight.run.cancelled.set()
             raise
         finally:
             self.cancel(order, order.open_jobs)
             self.runtime.wait(lambda: all(flight.order is not order for flight in self.flights))
+
+    def _let_paid_trials_end(self, order: Order) -> None:
+        """A study can keep the trials that are running. A run of several would start more, so it is ended."""
+        if self.study:
+            with self.runtime.lock:
+                order.error = order.error or HarnessError("The order has ended.")
+                alone = {job for f in self.flights if len(f.run.task_ids) == 1 for job in f.jobs.values()}
+                self.cancel(order, order.open_jobs - alone)
+                if order.open_jobs:
+                    logger.warning("Stopping once %d running trials have ended.", len(order.open_jobs))
+            self.runtime.wait(lambda: not order.open_jobs)
 
     def submit(self, order: Order, groups: Iterable[Sequence[Job]]) -> None:
         """Queue jobs. A group shares one run of the harness: one candidate, one model, distinct tasks."""
@@ -118,11 +132,11 @@ class Pool:
         if order.error:
             raise order.error
 
-    def cancel(self, order: Order, jobs: Iterable[Job], *, running_too: bool = True) -> None:
+    def cancel(self, order: Order, jobs: Iterable[Job]) -> None:
         with self.runtime.lock:
             running = {job for flight in self.flights for job in flight.jobs.values()}
             for job in list(jobs):
-                job.cancelled = job.cancelled or running_too or job not in running
+                job.cancelled = True
                 if job not in running:
                     self._finish(order, job)
             for flight in self.flights:

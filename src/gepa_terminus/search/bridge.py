@@ -32,8 +32,8 @@ def require_passable(options: Mapping[str, Any]) -> None:
     for name in options:
         if name not in GEPA_OPTIONS and not name.startswith(("wandb_", "mlflow_")):
             raise TypeError(
-                f"optimize() has no argument {name!r}. It passes on only {', '.join(GEPA_OPTIONS)}, wandb_* and "
-                "mlflow_*. For gepa's other options, call gepa.optimize(adapter=...) yourself."
+                f"optimize() has no argument {name!r}. It passes on only {', '.join(GEPA_OPTIONS)}, "
+                "wandb_* and mlflow_*. For gepa's other options, call gepa.optimize(adapter=...) yourself."
             )
 
 
@@ -52,10 +52,12 @@ class Bridge:
 
     def run(self, options: Mapping[str, Any]) -> GEPAResult:
         """Search until the pipeline or one of the user's stoppers ends it."""
-        evidence, strategy = self._evidence, self._pipeline.strategy
+        evidence, standings = self._evidence, self._pipeline.standings
         if not self._replay_only:
-            self._pipeline.run_until(lambda: not (strategy.unvalidated(SEED) or strategy.validating(SEED)))
+            self._pipeline.run_until(lambda: standings.is_validated(SEED))
         if not evidence.val_scores(SEED):
+            if standings.unvalidated(SEED):
+                raise self._pipeline.budget.too_small()
             raise HarnessError("No validation task could be graded. The warnings above say why for each.")
         stoppers = options.get("stop_callbacks") or []
         me: Any = self
@@ -84,12 +86,17 @@ class Bridge:
         tasks that a candidate never ran count as 0, unless it has been through the whole set.
         """
         scores = [self._evidence.val_scores(number) for number in self._pool_order]
-        whole = [not self._pipeline.strategy.unvalidated(number) for number in self._pool_order]
+        whole = [self._pipeline.standings.is_validated(number) for number in self._pool_order]
         means = [
             sum(each.values()) / (len(each) if done else len(self._evidence.val))
             for each, done in zip(scores, whole, strict=True)
         ]
-        return dataclasses.replace(result, val_subscores=scores, val_aggregate_scores=means)
+        return dataclasses.replace(
+            result,
+            val_subscores=scores,
+            val_aggregate_scores=means,
+            total_metric_calls=self._pipeline.budget.trials,
+        )
 
     def log(self, message: str) -> None:
         logger.debug("%s", message)
@@ -103,6 +110,9 @@ class Bridge:
     def sample_tasks(self, state: Any, *_: Any) -> list[ProposalTask]:
         self._current = self._lineage.decided[self._handed_over]
         self._handed_over += 1
+        # gepa adds an accepted candidate's validation trials to its count, and is told here of all others.
+        uncounted = self._pipeline.budget.trials - state.total_num_evals
+        state.increment_evals(max(uncounted - len(self.get_eval_batch()), 0))
         parent = self._lineage.proposals[self._current].parent or SEED
         tried = [self._evidence.tried(number) for number in (parent, self._current)]
         paired = [task for task in self._evidence.train if all(task in each for each in tried)]
@@ -121,14 +131,14 @@ class Bridge:
         number = self._current if candidate == proposal.candidate else proposal.parent or SEED
         outputs, scores, trials = [], [], []
         for task in map(self._evidence.tasks.index, batch):
-            graded = self._evidence.graded(number, task)
+            runner = number if number == self._current else self._evidence.last_to_try(number, task)
+            graded = self._evidence.graded(runner, task)
             outputs.append(output_of(graded[-1]) if graded else {"outcome": "ungraded"})
-            scores.append(self._evidence.mean_score(number, task) if graded else 0.0)
+            scores.append(self._evidence.mean_score(runner, task) if graded else 0.0)
             trials += graded[-1:]
         traced = number != self._current and capture_traces
         trajectories = [trajectory_of(trial, candidate) for trial in trials] if traced else None
-        # The parent's trials were counted when it was a child, or when it was validated.
-        return EvaluationBatch(outputs, scores, trajectories, num_metric_calls=0 if traced else None)
+        return EvaluationBatch(outputs, scores, trajectories, num_metric_calls=0)
 
     def batch_evaluate(self, items: Sequence[Any], *, capture_traces: bool = True) -> list[Any]:
         return [self.evaluate(batch, candidate, capture_traces) for candidate, batch in items]

@@ -103,6 +103,13 @@ class Budget:
         self.reflection_usage += usage
         self.dollars += usage.cost or 0
 
+    def too_small(self) -> BudgetError:
+        return BudgetError(
+            f"The budget ran out before a single proposal: {self.trials} trials, {self.ungraded} of them "
+            f"ungraded, cost {self.usage.dollars}, and the rest would not see a candidate through validation "
+            "and the test. Raise the budget: with a study_dir, nothing is paid for again."
+        )
+
     def require_known_costs(self) -> None:
         if self.max_cost and self.unpriced:
             raise BudgetError(

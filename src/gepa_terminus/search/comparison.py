@@ -102,7 +102,7 @@ class Comparison(BaseModel):
 
     def __str__(self) -> str:
         before, after = self.baseline, self.candidate
-        if not before.trials:
+        if not (self.n_tasks or self.left_out):
             return (
                 "inconclusive: the candidate is the baseline itself, so no trial was spent on comparing them."
             )

@@ -38,7 +38,8 @@ class Evidence:
         """Graded trials of each task, under any candidate."""
         self.seconds = np.zeros(len(self.tasks))
         self.noisy = False
-        """Some candidate has both passed and failed one task."""
+        """A candidate has failed a task that it or an ancestor passed. Until then, one trial is believed."""
+        self._passed: dict[int, Trial] = {}
         self._graded: list[dict[int, list[Trial]]] = [{}]
         self._ungraded: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
         self._blamed: Counter[tuple[int, int]] = Counter()
@@ -77,7 +78,11 @@ class Evidence:
     def _observe(self, candidate: int, task: int, trial: Trial) -> None:
         trials = self._graded[candidate].setdefault(task, [])
         trials.append(trial)
-        self.noisy = self.noisy or trials[0].outcome != trial.outcome
+        if trial.outcome == "failed" and not self.noisy:
+            line = (t for elder in self.lineage.line_of(candidate) for t in self.graded(elder, task))
+            self.noisy = any(earlier.outcome == "solved" for earlier in line)
+        if trial.outcome == "solved":
+            self._passed[task] = trial
         self.runs[task] += 1
         self.seconds[task] += ((trial.seconds or 0) - self.seconds[task]) / self.runs[task]
         # Partial credit that a task always gives is no sign of skill, so success starts at its worst failure.
@@ -108,13 +113,16 @@ class Evidence:
         tried = self._graded[candidate]
         return {task - self.val.start: self.mean_score(candidate, task) for task in self.val if task in tried}
 
+    def last_to_try(self, candidate: int, task: int) -> int:
+        """The candidate, or else its nearest ancestor, that has a graded trial of the task."""
+        return next((c for c in self.lineage.line_of(candidate) if task in self._graded[c]), SEED)
+
     def last_pass(self, task: int) -> Trial | None:
-        trials = (trial for by_task in reversed(self._graded) for trial in by_task.get(task, ()))
-        return next((trial for trial in trials if trial.outcome == "solved"), None)
+        return self._passed.get(task)
 
     def changes(self, candidate: int) -> tuple[int, int, int]:
         """How many tasks an edit fixed, broke and left alone, against its nearest ancestor to try each."""
-        elders = [*self.lineage.ancestry(candidate)[-2::-1], SEED]
+        elders = self.lineage.line_of(candidate)[1:]
         signs: Counter[int] = Counter()
         for task, trials in self._graded[candidate].items():
             if before := next(filter(None, (self.graded(elder, task) for elder in elders)), None):

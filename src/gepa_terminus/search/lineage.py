@@ -30,13 +30,12 @@ class Lineage(BaseModel):
     """The proposals that are no longer racing, in the order in which that was settled."""
     reflection_usage: Usage = Usage()
 
-    def ancestry(self, number: int) -> list[int]:
-        """From the seed's first child down to this proposal."""
-        line = []
-        while (parent := self.proposals[number].parent) is not None:
-            line.append(number)
-            number = parent
-        return line[::-1]
+    def line_of(self, number: int) -> list[int]:
+        """This proposal, its parent, and so on back to the seed."""
+        line = [number]
+        while (parent := self.proposals[line[-1]].parent) is not None:
+            line.append(parent)
+        return line
 
     def with_status(self, status: str) -> list[int]:
         return [number for number, proposal in enumerate(self.proposals) if proposal.status == status]

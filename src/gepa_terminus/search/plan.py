@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-_TRIALS_PER_PROPOSAL = 9
+_TRIALS_PER_PROPOSAL = 7
 """The mean in the replay benchmark."""
 
 
@@ -34,8 +34,8 @@ class Plan(BaseModel):
     def _purchase(self, trials: int) -> str:
         if trials < self.fewest_trials:
             return (
-                f"At that cost the budget buys about {trials} trials, and one proposal takes {self.fewest_trials}. "
-                "The run stops early unless its first trials prove cheaper."
+                f"At that cost the budget buys about {trials} trials, and one proposal takes "
+                f"{self.fewest_trials}. The run stops early unless its first trials prove cheaper."
             )
         test = 2 * self.n_test * self.test_attempts
         proposals = 1 + max(trials - self.fewest_trials - test + 2 * self.n_test, 0) // _TRIALS_PER_PROPOSAL
@@ -51,4 +51,5 @@ class Plan(BaseModel):
             return "The agent's model has no known price."
         basis = "the mean so far" if self.trials_done else "typical of Terminal-Bench at this model's prices"
         limit = f" The limit is ${self.max_cost:.2f}." if self.max_cost else ""
-        return f"Estimated cost: ${trials * self.trial_cost:.2f}, at ${self.trial_cost:.3f} a trial ({basis}).{limit}"
+        each = f"at ${self.trial_cost:.3f} a trial ({basis})"
+        return f"Estimated cost: ${trials * self.trial_cost:.2f}, {each}.{limit}"

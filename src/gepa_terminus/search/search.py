@@ -13,7 +13,6 @@ from gepa_terminus.reflection.leaks import LeakScreen
 from gepa_terminus.reflection.lm import ReflectionLM, Reflector
 from gepa_terminus.reflection.proposer import Proposer
 from gepa_terminus.rollouts.job import SEARCH
-from gepa_terminus.rollouts.study import fingerprint
 from gepa_terminus.search.bridge import Bridge
 from gepa_terminus.search.budget import Budget, attempts_for_test, with_retries
 from gepa_terminus.search.compare import run_in_turns
@@ -21,11 +20,13 @@ from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.evidence import Evidence
 from gepa_terminus.search.journal import HELD_OUT, Ending, Journal
 from gepa_terminus.search.lineage import SEED, Lineage, Proposal
-from gepa_terminus.search.pipeline import BUDGET_SPENT, Pipeline
+from gepa_terminus.search.minibatches import MINIBATCH
+from gepa_terminus.search.pipeline import BUDGET_SPENT, NOTHING_TO_LEARN, Pipeline
 from gepa_terminus.search.plan import Plan
 from gepa_terminus.search.result import Result
 from gepa_terminus.search.splits import require_disjoint
-from gepa_terminus.search.strategy import MINIBATCH, Strategy, Tuning
+from gepa_terminus.search.standings import Standings
+from gepa_terminus.search.tuning import Tuning
 from gepa_terminus.task import Candidate, TerminalBenchTask
 
 logger = logging.getLogger(__name__)
@@ -70,14 +71,14 @@ class Search:
         self.journal = Journal(adapter.study, lineage, tasks, settings)
         self.lineage = self.journal.notes.lineage
         self.evidence = Evidence(self.lineage, train, val, adapter.score)
-        self._strategy = Strategy(self.evidence, tuning or Tuning(), adapter.n_attempts, seed)
+        self._standings = Standings(self.evidence, adapter.n_attempts)
+        self._tuning, self._seed = tuning or Tuning(), seed
         self._baseline_tests = 0
-        self._recall()
-
         ending = self.journal.notes.ending
         if ending and not ending.stands(budget.max_trials, budget.max_cost):
             self.journal.notes.ending = None
-        self._needed_by_search = 2 * with_retries(self._strategy.validation_size) + MINIBATCH + 1
+        self._recall()
+        self._needed_by_search = 2 * with_retries(self._standings.validation_size) + MINIBATCH + 1
         self._require_one_proposal()
         self._proposer = Proposer(
             self._reflector,
@@ -90,15 +91,19 @@ class Search:
 
     def _recall(self) -> None:
         """Take up the trials and the spending of the study's earlier processes."""
-        study, proposals = self.adapter.study, self.lineage.proposals
-        numbers = {fingerprint(proposal.candidate): number for number, proposal in enumerate(proposals)}
-        places = {(task.task_id, task.model_name): place for place, task in enumerate(self.evidence.tasks)}
-        for row, (key, candidate_id, purpose, _, trial) in enumerate(self.journal.stored):
-            number, place = numbers.get(candidate_id), places.get((trial.task_id, trial.model_name))
-            if study and number is not None and place is not None:
-                if key == study.key(proposals[number].candidate, self.evidence.tasks[place], SEARCH):
-                    self.evidence.add(number, place, trial)
-            if row >= self.journal.notes.manifest.earlier_trials and purpose.startswith((SEARCH, HELD_OUT)):
+        notes, study = self.journal.notes, self.adapter.study
+        cells = {
+            study.key(proposal.candidate, task, SEARCH): (number, place)
+            for number, proposal in enumerate(self.lineage.proposals)
+            for place, task in enumerate(self.evidence.tasks)
+            if study
+        }
+        for row, (key, _, purpose, _, trial) in enumerate(self.journal.stored):
+            if key in cells:
+                self.evidence.add(*cells[key], trial)
+                if notes.ending and trial.outcome == "ungraded":
+                    self._standings.give_up(*cells[key])
+            if row >= notes.manifest.earlier_trials and purpose.startswith((SEARCH, HELD_OUT)):
                 self.budget.recall(trial)
             self._baseline_tests += purpose == f"{HELD_OUT}/baseline" and trial.outcome != "ungraded"
         self.budget.charge_reflection(self.lineage.reflection_usage)
@@ -177,11 +182,13 @@ class Search:
         notes = self.journal.notes
         with self.adapter.pool.order(self.budget) as order:
             pipeline = Pipeline(
-                self.adapter,
+                self.adapter.pool,
                 order,
-                self._strategy,
+                self._standings,
                 self._proposer,
                 self.budget,
+                tuning=self._tuning,
+                seed=self._seed,
                 test_trials=self._test_trials,
                 save=self.journal.save,
             )
@@ -190,32 +197,23 @@ class Search:
             if notes.ending is None:
                 pipeline.stop_reason = pipeline.stop_reason or _STOPPED
                 pipeline.run_until(lambda: False)
-                if pipeline.stop_reason == BUDGET_SPENT:
-                    self._require_proposal_made()
+                if pipeline.stop_reason == BUDGET_SPENT and len(self.lineage.proposals) == 1:
+                    raise self.budget.too_small()
                 notes.ending = self._ending(pipeline)
                 self.journal.save(notes.ending.winner)
         return bridge.completed(gepa_result), notes.ending
-
-    def _require_proposal_made(self) -> None:
-        if len(self.lineage.proposals) == 1:
-            budget = self.budget
-            raise BudgetError(
-                f"The budget ran out before a single proposal: {budget.trials} trials, {budget.ungraded} of them "
-                f"ungraded, cost {budget.usage.dollars}, and the rest would not see a candidate through "
-                "validation and the test. Raise the budget: with a study_dir, nothing is paid for again."
-            )
 
     def _ending(self, pipeline: Pipeline) -> Ending:
         budget, attempts = self.budget, self._test_attempts(self.budget.trials + self.budget.left)
         while attempts > 1 and 2 * attempts * len(self._test) - self._baseline_tests > budget.left:
             attempts -= 1
         return Ending(
-            winner=self._strategy.leader(affordable=0),
+            winner=self._standings.leader(affordable=0),
             stop_reason=pipeline.stop_reason,
             test_attempts=attempts,
             max_metric_calls=budget.max_trials,
             max_cost=budget.max_cost,
-            cut_short=pipeline.reflection_broke or pipeline.stop_reason == _STOPPED,
+            cut_short=pipeline.stop_reason not in (BUDGET_SPENT, NOTHING_TO_LEARN),
         )
 
     def _held_out_test(self, ending: Ending) -> Comparison:
@@ -224,8 +222,8 @@ class Search:
         self.budget.held_back = lambda job: 10**18 if ending.tested else 0  # A finished study runs nothing.
         sides = self.lineage.proposals[SEED].candidate, self.lineage.proposals[ending.winner].candidate
         trials = run_in_turns(self.adapter, self._test, sides, ending.test_attempts, HELD_OUT, self.budget)
-        if not all(trials):
-            raise BudgetError(
-                f"The budget ran out before the held-out test. Raise it. The winner: {sides[1]}"
+        if not all(trials):  # The search's last trials cost more than was held back for the test.
+            return Comparison(
+                interval=(-1, 1), detectable=1, left_out=tuple(task.task_id for task in self._test)
             )
         return Comparison.of(*trials)

@@ -27,7 +27,7 @@ def split_tasks(
 ) -> Split:
     """Split a dataset, or some of its tasks, the same way each time for one seed.
 
-    Each set gets its share of each category and difficulty. Variants of one task (`x`, `x.easy`) stay together.
+    Each set gets its share of each category and difficulty. A task's variants (`x`, `x.easy`) stay together.
     """
     known = harness.tasks()
     chosen = sorted(known if task_ids is None else set(task_ids))
@@ -75,6 +75,6 @@ def require_disjoint(sets: Mapping[str, Sequence[TerminalBenchTask]]) -> None:
         taken = {key(task.task_id) for task in ones}
         if shared := sorted({task.task_id for task in others if key(task.task_id) in taken}):
             raise ValueError(
-                f"{first} and {second} overlap in {', '.join(shared[:10])}, or in a variant of it, which would "
+                f"{first} and {second} overlap in {', '.join(shared[:10])}, or in a variant, which would "
                 "overstate the gain. Keep each task in one set: split_tasks() does."
             )

@@ -1,0 +1,105 @@
+import pytest
+
+from gepa_terminus import Check
+from gepa_terminus.demo.endpoint import completion, error
+from gepa_terminus.reflection.leaks import LeakScreen
+from gepa_terminus.reflection.lm import Reflector, Reply
+from gepa_terminus.reflection.proposer import Briefing, Edit, Example, Proposer
+from gepa_terminus.reflection.reply import Rejected
+from gepa_terminus.task import PROMPT, TaskInfo
+from gepa_terminus.usage import Usage
+from tests.support.fake_harness import made_up
+from tests.support.scripted import MODEL, PLANTED_KEY
+
+PARENT = {PROMPT: "Be careful. Use {braces} and ``` freely."}
+TASKS = [
+    TaskInfo(
+        task_id="count-orders", instruction="Count /srv/orders.csv into /app/answer.txt. See README.md."
+    ),
+    TaskInfo(task_id="grep", instruction="Find the word, and write it to /app/answer.txt."),
+]
+MESSAGE = "AssertionError: expected 48213 and 'Grand Total', and the file must end with a newline"
+FAILURE = made_up(
+    "count-orders", "wrong_answer", checks=(Check(name="test_total", passed=False, message=MESSAGE),)
+)
+
+
+def proposer_of(lm=str):
+    return Proposer(
+        Reflector(lm, {}), LeakScreen(TASKS), max_chars=200, record_chars=5000, check=lambda _: None
+    )
+
+
+def propose(addition):
+    proposer = proposer_of()
+    proposer.request(Briefing(PARENT, PROMPT, [Example(FAILURE, None)], [], ""))
+    reply = Reply(f"````\n{PARENT[PROMPT]}\n{addition}\n````", Usage())
+    return (
+        proposer.candidate_from(reply, PARENT, PROMPT, [PARENT])[PROMPT].removeprefix(PARENT[PROMPT]).strip()
+    )
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        "In count-orders, count well.",
+        "Read /srv/orders.csv first.",
+        "Look for orders.csv.",
+        "Make test_total pass.",
+        "The answer is 48213.",
+        "Print Grand Total.",
+    ],
+)
+def test_a_leak_is_cut_out_or_else_rejected(leak):
+    assert propose(f"Check your work. {leak}") == "Check your work."
+    with pytest.raises(Rejected, match="particular to one task"):
+        propose(leak)
+
+
+@pytest.mark.parametrize(
+    "advice",
+    [
+        "Write results to /app/answer.txt.",
+        "Search with grep, and read README.md.",
+        "End each file with a newline.",
+        "Send noise to /dev/null, and wait 100 seconds at most.",
+    ],
+)
+def test_shared_or_everyday_advice_is_no_leak(advice):
+    assert propose(advice) == advice
+
+
+@pytest.mark.parametrize(("addition", "why"), [(" ", "unchanged"), ("Go on. " * 40, "over the limit of 200")])
+def test_useless_proposals_are_rejected(addition, why):
+    with pytest.raises(Rejected, match=why):
+        propose(addition)
+
+
+def test_the_request_has_the_edits_both_trials_and_the_limit():
+    edit = Edit("Be careful.", "Be careful.\nWait longer.", kept=False, fixed=1, broke=2, same=3)
+    example = Example(FAILURE, made_up("count-orders", "passed"))
+    request = proposer_of().request(Briefing(PARENT, PROMPT, [example], [edit], "it was empty"))
+    assert f"````\n{PARENT[PROMPT]}\n````" in request
+    assert request.count(PARENT[PROMPT]) == 1
+    for text in (
+        "+Wait longer.",
+        "fixed 1, broke 2",
+        MESSAGE,
+        "Successfully solved",
+        "under 200",
+        "it was empty",
+    ):
+        assert text in request
+
+
+def test_a_named_model_is_priced_and_its_faults_are_rejections(model):
+    proposer = proposer_of(MODEL)
+    model.respond = lambda _: completion("Go.", "length", {"prompt_tokens": 10**6, "completion_tokens": 0})
+    reply = proposer.ask("Improve it.")
+    assert reply.usage.cost == pytest.approx(0.15)
+    with pytest.raises(Rejected, match="output limit"):
+        proposer.candidate_from(reply, PARENT, PROMPT, [])
+    model.respond = lambda _: error(401, f"Incorrect API key provided: {PLANTED_KEY}")
+    with pytest.raises(Rejected, match="Incorrect API key") as rejection:
+        proposer.ask("Improve it.")
+    assert PLANTED_KEY not in str(rejection.value)

@@ -1,0 +1,78 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gepa_terminus.reflection.reply import Rejected, extract_prompt
+
+PLAIN = "Read the task twice."
+WITH_CODE = (
+    "List files first:\n```bash\nls -la\n```\nThen act, and check with:\n```\necho $?\n```\nStop when done."
+)
+
+
+@pytest.mark.parametrize("prompt", [PLAIN, WITH_CODE, "Keep {braces}, $HOME and <side_info> as they are."])
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "{}",
+        "```\n{}\n```",
+        "```text\n{}\n```",
+        "````\n{}\n````",
+        "```\n{}```",
+        "The agent rushed.\n\n```\n{}\n```\nThat should help.",
+        "It ran:\n```\nrm -r *\n```\nHere is the new prompt:\n```\n{}\n```",
+        "It ran:\n```\nrm -r *\n```\nSo:\n````markdown\n{}\n````",
+        "<think>Try ```this```.</think>\n```\n{}\n```",
+        "Hmm, it rushed.</think>{}",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_prompt_comes_out_whole(prompt, wrapping, newline):
+    assert extract_prompt(wrapping.format(prompt).replace("\n", newline)) == prompt
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Look before you act, for example with:\n```\nls\n```\nThen check your work.",
+        "Always end by running:\n```\necho done\n```",
+        "Reason inside <think> and </think> tags. Then act.",
+        "If you cannot find a file, search for it.",
+    ],
+)
+def test_an_unfenced_prompt_is_taken_whole(prompt):
+    assert extract_prompt(prompt) == prompt
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        (" \n", "empty"),
+        ("```\n\n```", "empty"),
+        ("I'm sorry, but I can't help with that.", "refusal"),
+        ("```\nI cannot assist with this request.\n```", "refusal"),
+        ("<think>The agent failed because", "cut off"),
+        ("Here it is:\n```\nRead the task tw", "cut off"),
+        ("```\nList files:\n```bash\nls\n```\nThen che", "cut off"),
+        ("````\nList files:\n```bash\nls\n```\nThen che", "cut off"),
+        ("Okay, so the user wants a better prompt. The first failure", "reasoning"),
+        ("Let me look. It ran\n```bash\nls\n```\nand then it", "reasoning"),
+        ("The first trial shows that the output was never read, which suggests that the", "cut off"),
+    ],
+)
+def test_what_is_no_prompt_is_rejected(reply, why):
+    with pytest.raises(Rejected, match=why):
+        extract_prompt(reply)
+
+
+@given(
+    st.lists(st.sampled_from(["```", "````", "\n", "<think>", "</think>", "bash", "Be careful.", " ", "é"]))
+)
+def test_any_reply_gives_a_part_of_itself_or_a_rejection(pieces):
+    reply = "".join(pieces)
+    with contextlib.suppress(Rejected):
+        prompt = extract_prompt(reply)
+        assert prompt.strip()
+        assert prompt in reply
