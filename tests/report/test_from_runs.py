@@ -41,6 +41,7 @@ def test_runs_count_together_only_under_one_prompt_and_one_set_of_options(tmp_pa
     assert [row["candidate"] for row in content["trials"]] == [0, 0, 1, 2, 3]
     assert [c["components"].get(PROMPT) for c in content["candidates"]] == ["A", "B", None, None]
     assert len({candidate["name"] for candidate in content["candidates"]}) == 4
+    assert "held-out" in content["caveats"][0]
 
 
 def test_other_peoples_runs(shared_data):

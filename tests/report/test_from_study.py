@@ -17,6 +17,11 @@ def held_out(report):
     return verdict.comparison
 
 
+def page_of(report, folder):
+    report.write_html(folder / "page.html")
+    return (folder / "page.html").read_text()
+
+
 def test_a_finished_study_gives_what_optimize_returned(finished):
     study, result = finished
     report = load_report(study)
@@ -68,8 +73,7 @@ def test_a_seed_that_stays_best_is_inconclusive(tmp_path):
     result = search(adapter, budget=30)
     report = load_report(tmp_path / "study")
     assert held_out(report) == result.comparison
-    report.write_html(tmp_path / "page.html")
-    assert "No candidate did better than the seed" in (tmp_path / "page.html").read_text()
+    assert "No candidate did better than the seed" in page_of(report, tmp_path)
 
 
 def test_a_study_in_use_has_no_verdict_until_its_test_is_over(tmp_path):
@@ -84,8 +88,7 @@ def test_a_study_in_use_has_no_verdict_until_its_test_is_over(tmp_path):
     assert not any(report.findings.verdicts for report in seen.values())
     assert "The search has not finished" in shown(seen["search"])
     assert "it has 11 of 12 trials" in shown(seen["test"])
-    seen["search"].write_html(tmp_path / "page.html")
-    assert "<h1>No verdict yet</h1>" in (tmp_path / "page.html").read_text()
+    assert all("<h1>No verdict yet</h1>" in page_of(report, tmp_path) for report in seen.values())
 
 
 def test_without_a_test_set_there_is_no_verdict(tmp_path):
@@ -116,16 +119,26 @@ def test_plain_gepa_is_scored_on_the_tasks_that_its_candidates_share(tmp_path):
     assert searched[0]["score"]["value"] == 0 < searched[1]["score"]["value"]
     assert lucky["score"] is None
     assert lucky["name"] not in shown(report)
-    assert not report.findings.verdicts
+    assert "No held-out test is recorded" in page_of(report, tmp_path)
 
 
 def test_a_comparison_is_reported_only_while_its_pairs_are_plain(tmp_path):
     with adapter_in(tmp_path) as adapter:
         comparison = compare(adapter, TEST, SEED, "look", n_attempts=1)
-        [verdict] = load_report(tmp_path / "study").findings.verdicts
+        report = load_report(tmp_path / "study")
+        [verdict] = report.findings.verdicts
+        assert "<h1>Inconclusive</h1>" in page_of(report, tmp_path)
         assert (verdict.stage, verdict.comparison) == ("comparison", comparison)
         compare(adapter, TEST[:1], "wait", "look, wait", n_attempts=1)
     assert not load_report(tmp_path / "study").findings.verdicts
+
+
+def test_a_study_that_has_no_trial_yet(tmp_path):
+    with adapter_in(tmp_path) as adapter:
+        adapter.study.open()
+        report = load_report(tmp_path / "study")
+    assert "Trials: 0" in shown(report)
+    assert "No trial was graded" in page_of(report, tmp_path)
 
 
 def test_a_folder_without_trials_is_an_error(tmp_path):

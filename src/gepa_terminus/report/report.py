@@ -71,9 +71,9 @@ def load_report(path: str | PathLike[str], *, reward_key: str | None = None) -> 
     studies = [*folder.glob(FILE_NAME)] or [*folder.glob(f"*/{FILE_NAME}")]
     if len(studies) != 1:
         findings = read_runs(given, folder.name, reward_key)
-        remark = "These are run folders, in which a search's trials and its held-out test look alike. "
-        remark += "For a verdict, give the folder of one of the studies here."
-        return Report(replace(findings, remarks=[remark] * bool(studies)))
+        remark = "Run folders do not tell a search's trials from its held-out test, so these rates may mix "
+        remark += "them. For a verdict, give the folder of a study."
+        return Report(replace(findings, remarks=[remark] * bool(studies or findings.several_prompts)))
 
     from gepa_terminus.report.from_study import read_study
 
