@@ -25,7 +25,7 @@ lint: setup
 	$(BIN)/mypy
 
 demo: setup
-	@exec scripts/with-engine $(BIN)/python -m gepa_terminus.demo \
+	@exec scripts/with-engine $(BIN)/gepa-terminus demo \
 		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS")
 
 setup:

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gepa_terminus.adapter import TerminusAdapter as TerminusAdapter
+    from gepa_terminus.blueprint import TaskBlueprint as TaskBlueprint
     from gepa_terminus.causes import Cause as Cause
+    from gepa_terminus.demo.base_image import BASE_IMAGE as BASE_IMAGE
+    from gepa_terminus.demo.base_image import ensure_base_image as ensure_base_image
     from gepa_terminus.errors import BudgetError as BudgetError
     from gepa_terminus.errors import HarnessError as HarnessError
     from gepa_terminus.errors import ReflectionError as ReflectionError
     from gepa_terminus.errors import StudyError as StudyError
+    from gepa_terminus.harnesses.authoring import write_task as write_task
     from gepa_terminus.harnesses.harbor.host.agent import HostAgent as HostAgent
     from gepa_terminus.harnesses.harbor.host.sandbox import Sandbox as Sandbox
     from gepa_terminus.harnesses.harbor.runner import Harbor as Harbor
     from gepa_terminus.harnesses.reading import read_run as read_run
+    from gepa_terminus.harnesses.replay import RecordedRuns as RecordedRuns
     from gepa_terminus.harnesses.tb.agent import Terminus2Wrapper as Terminus2Wrapper
     from gepa_terminus.harnesses.tb.agent import TerminusWrapper as TerminusWrapper
     from gepa_terminus.harnesses.tb.functions import get_results as get_results
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, since the agents alone take seconds to load.
 _HOMES = {
+    "BASE_IMAGE": "demo.base_image",
     "BudgetError": "errors",
     "Cause": "causes",
     "Check": "trial",
@@ -42,10 +48,12 @@ _HOMES = {
     "HarnessError": "errors",
     "HostAgent": "harnesses.harbor.host.agent",
     "Price": "pricing",
+    "RecordedRuns": "harnesses.replay",
     "ReflectionError": "errors",
     "Result": "search.result",
     "Sandbox": "harnesses.harbor.host.sandbox",
     "StudyError": "errors",
+    "TaskBlueprint": "blueprint",
     "TerminalBench": "harnesses.tb.runner",
     "TerminalBenchTask": "task",
     "Terminus2Wrapper": "harnesses.tb.agent",
@@ -54,6 +62,7 @@ _HOMES = {
     "Trial": "trial",
     "Usage": "usage",
     "compare": "search.compare",
+    "ensure_base_image": "demo.base_image",
     "get_results": "harnesses.tb.functions",
     "optimize": "search.optimize",
     "read_run": "harnesses.reading",
@@ -61,6 +70,7 @@ _HOMES = {
     "run_agent_tb": "harnesses.tb.functions",
     "split_tasks": "search.splits",
     "write_skills": "skills",
+    "write_task": "harnesses.authoring",
 }
 __all__ = list(_HOMES)
 

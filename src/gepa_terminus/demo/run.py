@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Literal
 from unittest import mock
 
 import gepa_terminus
@@ -14,13 +13,14 @@ from gepa_terminus.demo.base_image import ensure_base_image
 from gepa_terminus.demo.endpoint import serve
 from gepa_terminus.demo.starter import starter_tasks
 from gepa_terminus.harnesses import Harness
-from gepa_terminus.harnesses.harbor import authoring as harbor_authoring
-from gepa_terminus.harnesses.tb import authoring as tb_authoring
-from gepa_terminus.task import PROMPT, SEED_PROMPT
-
-type HarnessName = Literal["tb", "harbor"]
+from gepa_terminus.harnesses.authoring import HarnessName, write_task
+from gepa_terminus.task import SEED_PROMPT
 
 STAND_IN = "openai/stand-in"
+STAND_IN_NOTICE = (
+    "The model is a scripted stand-in. The harness, containers and tests are real, but its gain says nothing "
+    "of a real model's."
+)
 _SHARES = (0.34, 0.25, 0.41)
 """Eight tasks to learn from, six to validate on and ten held out."""
 _MOST_TRIALS = 64
@@ -30,7 +30,7 @@ def starter_harness(folder: Path, harness: HarnessName = "tb") -> Harness:
     """Write the starter tasks into `folder`, and return the harness that runs them."""
     ensure_base_image()
     for task in starter_tasks():
-        (harbor_authoring if harness == "harbor" else tb_authoring).write_task(task, folder)
+        write_task(task, folder, harness)
     if harness == "harbor":
         return gepa_terminus.Harbor(folder)
     return gepa_terminus.TerminalBench(folder, agent="terminus-1")
@@ -45,11 +45,10 @@ def stand_in_model() -> Iterator[str]:
             yield STAND_IN
 
 
-def run_demo(folder: Path, *, model: str | None = None, harness: HarnessName = "tb") -> Result:
+def run_demo(
+    folder: Path, *, model: str | None = None, harness: HarnessName = "tb", progress: bool = True
+) -> Result:
     """Optimize a bare prompt, with the stand-in unless a model is named. Everything is kept in `folder`."""
-    if model is None:
-        print("The model is a scripted stand-in. The harness, containers and tests are real, but its gain")
-        print("says nothing of a real model's.\n")
     with stand_in_model() if model is None else nullcontext(model) as model_name:
         adapter = TerminusAdapter(
             instruction_prompt_path=folder / "instruction_prompt.txt",
@@ -59,13 +58,11 @@ def run_demo(folder: Path, *, model: str | None = None, harness: HarnessName = "
             prices={STAND_IN: {"input": 0, "output": 0}},
         )
         with adapter:
-            tasks = split_tasks(adapter.harness, model_name, shares=_SHARES)
-            result = optimize(
-                SEED_PROMPT, *tasks, adapter=adapter, reflection_lm=model_name, max_metric_calls=_MOST_TRIALS
+            return optimize(
+                SEED_PROMPT,
+                *split_tasks(adapter.harness, model_name, shares=_SHARES),
+                adapter=adapter,
+                reflection_lm=model_name,
+                max_metric_calls=_MOST_TRIALS,
+                progress=progress,
             )
-    print(f"\nThe new prompt:\n\n{result.best_candidate[PROMPT]}\n\n{result}")
-    print(
-        f"The study is in {folder / 'study'}."
-        + (" The model was a scripted stand-in." if model is None else "")
-    )
-    return result

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from gepa_terminus.task import Candidate, TaskInfo
 from gepa_terminus.trial import Trial
@@ -45,3 +46,29 @@ class Harness(Protocol):
 
     def close(self) -> None:
         """Release what is held between runs. The harness may be used again afterwards."""
+
+
+type Phase = Literal["starting", "working", "testing", "stopping"]
+
+
+class Activity(NamedTuple):
+    phase: Phase
+    turn: int = 0
+    command: str = ""
+    """What the agent typed last."""
+
+
+@runtime_checkable
+class Observable(Protocol):
+    """Optional: a harness that can tell the progress display what a trial is doing."""
+
+    def activity(self, run: Run, task_id: str) -> Activity:
+        """Called twice a second for each running trial, from another thread."""
+
+
+@runtime_checkable
+class HasCommand(Protocol):
+    """Optional: a harness with a command of its own."""
+
+    def command(self, model_name: str, prompt_path: str | PathLike[str]) -> str:
+        """The shell command that runs the dataset under the prompt in a file. `ValueError` if none can."""

@@ -7,6 +7,7 @@ from gepa_terminus.errors import require_at_least
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Account
 from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.watch import plan_of_trials, watch_trials
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial
 
@@ -20,11 +21,12 @@ def compare(
     candidate: Candidate | str,
     *,
     n_attempts: int = 3,
+    progress: bool = True,
 ) -> Comparison:
     """Run two prompts on the same tasks, and say whether the candidate solves more of them.
 
     The two take turns, so that a provider's bad hour hits both alike. No trial that steered a search is
-    reused. Choose tasks that neither prompt was tuned on.
+    reused. Choose tasks that neither prompt was tuned on. `progress=False` silences the plan and the display.
     """
     require_at_least(1, n_attempts=n_attempts)
     distinct = list(dict.fromkeys(tasks))
@@ -33,7 +35,13 @@ def compare(
     sides = as_candidate(baseline), as_candidate(candidate)
     for side in sides:
         adapter.check(side, distinct)
-    return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, "compare"))
+    plan = plan_of_trials(adapter.pool, distinct, len(sides), n_attempts)
+    with watch_trials(adapter.pool, "Comparing", plan, _side_of, shown=progress) as tally:
+        return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, "compare", tally))
+
+
+def _side_of(job: Job) -> str:
+    return job.purpose.rpartition("/")[2]
 
 
 def run_in_turns(

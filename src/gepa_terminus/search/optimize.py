@@ -6,9 +6,9 @@ from typing import Any
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.reflection.lm import ReflectionLM
 from gepa_terminus.search.bridge import require_passable
-from gepa_terminus.search.budget import Budget
 from gepa_terminus.search.result import Result
 from gepa_terminus.search.search import Search
+from gepa_terminus.search.watch import TalliedBudget, watch_search
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
 
 
@@ -24,6 +24,7 @@ def optimize(
     max_cost: float | None = None,
     max_prompt_chars: int | None = None,
     seed: int = 0,
+    progress: bool = True,
     **gepa_options: Any,
 ) -> Result:
     """Search for a better prompt, then compare it with the seed on tasks that the search never saw.
@@ -40,16 +41,19 @@ def optimize(
         max_cost: The most dollars in all. Only trials that are already running can take it further.
         max_prompt_chars: The longest proposal. By default 4,000, or a quarter more than the seed.
         seed: For the search's random choices.
+        progress: Show the plan, and then each trial as it runs, on standard error.
         gepa_options: gepa's `callbacks`, `stop_callbacks`, `logger`, and its W&B and MLflow options.
     """
     require_passable(gepa_options)
+    budget = TalliedBudget(max_metric_calls, max_cost)
     search = Search(
         as_candidate(seed_candidate),
         {"trainset": trainset, "valset": valset, "testset": testset or []},
         adapter=adapter,
         reflection_lm=reflection_lm,
-        budget=Budget(max_metric_calls, max_cost),
+        budget=budget,
         max_prompt_chars=max_prompt_chars,
         seed=seed,
     )
-    return search.run(gepa_options)
+    with watch_search(search, budget, shown=progress):
+        return search.run(gepa_options)

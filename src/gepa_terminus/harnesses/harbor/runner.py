@@ -16,14 +16,15 @@ from typing import Any
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Run, prompt_file
+from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
 from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
 from gepa_terminus.harnesses.files import read_json, read_text
+from gepa_terminus.harnesses.harbor.activity import activity_of
 from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
 from gepa_terminus.harnesses.harbor.dataset import REGISTRY_NAME, cache_folder, list_tasks
 from gepa_terminus.harnesses.harbor.host.agent import HostAgent
-from gepa_terminus.harnesses.harbor.leftovers import remove_trial
+from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, remove_trial
 from gepa_terminus.harnesses.harbor.options import flags, trial_options
 from gepa_terminus.harnesses.harbor.plan import CHILD, HOST, LAUNCHER, PROMPT_FILE, TERMINUS, Plan, Setup
 from gepa_terminus.harnesses.launcher import Call, Command
@@ -77,7 +78,9 @@ class Harbor:
         self.agent_kwargs, self.environment_kwargs = dict(agent_kwargs or {}), dict(environment_kwargs or {})
         self.trial_config = dict(trial_config or {})
         self.reward_key, self.stall_seconds = reward_key, stall_seconds
-        self.registry = str(registry or "")
+        self.registry = (
+            str(registry if "://" in str(registry) else Path(registry).resolve()) if registry else ""
+        )
         self._host = agent if isinstance(agent, HostAgent) else None
         self._agent_name = HOST if self._host else TERMINUS if agent == "terminus-2" else str(agent)
         self._options = trial_options(
@@ -213,6 +216,7 @@ class Harbor:
             scratch=new_scratch(),
             on_local_docker=setup.on_local_docker,
         )
+        ledger.note(PROJECT_LABEL, f"{plan.folder.name}__", plan.scratch)
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
         return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
 
@@ -222,6 +226,9 @@ class Harbor:
         if self.environment == "docker" and trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):
             require_engine(patience=RESTART_SECONDS)
             remove_trial(attempt.plan.folder.name)  # An engine that was down could remove nothing.
+
+    def activity(self, run: Run, task_id: str) -> Activity:
+        return activity_of(run, task_id)
 
     def command(
         self,
@@ -249,7 +256,7 @@ class Harbor:
             words += ["--extra-instruction-path", prompt]
         words += ["--skill", str(Path(skills_folder).resolve())] if skills_folder else []
         words += ["--env", self.environment, *flags("--environment-kwarg", self.environment_kwargs)]
-        return shlex.join(["harbor", "run", *words])
+        return shlex.join(["HARBOR_TELEMETRY=0", "harbor", "run", *words])
 
     def close(self) -> None:
         """Nothing is held between runs."""

@@ -17,14 +17,16 @@ import yaml
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Run, prompt_file
+from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.datasets import digest_of, require_known
 from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
 from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.tb.activity import activity_of
+from gepa_terminus.harnesses.tb.command import command_for
 from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
 from gepa_terminus.harnesses.tb.setup import CHILD, LAUNCHER, Setup, agent_arguments, ask_child, choose_agent
-from gepa_terminus.harnesses.tb.staging import longest_trial, stage_task
+from gepa_terminus.harnesses.tb.staging import OWNER_LABEL, longest_trial, stage_task
 from gepa_terminus.harnesses.tb.watching import watch
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Trial
@@ -55,6 +57,8 @@ class TerminalBench:
         record: bool = False,
         stall_seconds: float = 3600,
     ) -> None:
+        if not stall_seconds > 0:
+            raise ValueError(f"stall_seconds must be more than 0, not {stall_seconds!r}.")
         self.dataset = str(dataset)
         self.agent = choose_agent(agent, Path.cwd())
         self.agent_kwargs = dict(agent_kwargs or {})
@@ -137,6 +141,7 @@ class TerminalBench:
 
     def _run_in(self, scratch: Path, run: Run) -> Generator[Trial, None, int]:
         owner = uuid.uuid4().hex
+        ledger.note(OWNER_LABEL, owner, scratch)
         runnable = []
         for task_id in run.task_ids:
             if complaint := self._stage(task_id, scratch / "tasks", owner):
@@ -198,6 +203,16 @@ class TerminalBench:
             argv += agent_arguments({"instruction_prompt_path": str(scratch / "instruction_prompt.txt")})
         # tb's clean-up deletes the task's image and prunes the user's whole build cache, after every trial.
         return [*argv, "--no-cleanup", *(["--no-rebuild"] if self._built.issuperset(task_ids) else [])]
+
+    def activity(self, run: Run, task_id: str) -> Activity:
+        return activity_of(run, task_id)
+
+    def command(self, model_name: str, prompt_path: str | PathLike[str]) -> str:
+        """The `tb run` command that runs this agent on this dataset under the prompt in a file."""
+        if not self._inspect().takes_prompt:
+            raise ValueError(f"{self.agent} takes no instruction_prompt_path, so no flag gives it a prompt.")
+        options = self._agent_arguments
+        return command_for(self.dataset, self.agent, options, model_name, Path(prompt_path), self._cwd)
 
     def close(self) -> None:
         """Nothing is held between runs."""

@@ -1,0 +1,250 @@
+"""The subcommands' options and help. The work is in the modules that each imports once it runs."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gepa_terminus.cli import options as o
+from gepa_terminus.cli.session import session
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # They can show local variables, and so keys.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("gepa-terminus"))
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Optimize a terminal agent's prompt with GEPA on Terminal-Bench. New here? Try doctor, then demo."""
+
+
+@app.command()
+def optimize(
+    dataset: o.Dataset = o.DEFAULT_DATASET,
+    harness: o.Harness = None,
+    task: o.Task = None,
+    task_file: o.TaskFile = None,
+    exclude: o.Exclude = None,
+    split: o.Split = o.DEFAULT_SPLIT,
+    seed: o.Seed = 0,
+    *,
+    model: o.Model,
+    reflection_model: Annotated[
+        str | None, o.option(o.AGENT, metavar="NAME", help="Rewrites the prompt. Left out, --model does.")
+    ] = None,
+    prompt: o.Prompt = None,
+    agent: o.Agent = None,
+    agent_kwarg: o.AgentKwarg = None,
+    agent_reads: o.AgentReads = None,
+    environment: o.Environment = "docker",
+    scoring: Annotated[
+        Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
+    ] = "partial",
+    max_cost: Annotated[
+        float | None,
+        o.option(
+            o.BUDGET, metavar="DOLLARS", help=f"The most to spend. With neither limit, {o.DEFAULT_MAX_COST}."
+        ),
+    ] = None,
+    max_trials: Annotated[
+        int | None,
+        o.option(
+            o.BUDGET, min=1, metavar="N", help=f"The most trials. With neither limit, {o.DEFAULT_MAX_TRIALS}."
+        ),
+    ] = None,
+    n_concurrent: o.Concurrency = 6,
+    attempts: o.Attempts = 1,
+    price: o.Price = None,
+    dry_run: o.DryRun = False,
+    study: o.Study = None,
+    require_gain: o.RequireGain = False,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Search for a better prompt, and test it on held-out tasks.
+
+    The same command carries on after an interruption, and goes further if you raise the budget.
+    """
+    with session(as_json=as_json, quiet=quiet) as out:
+        from gepa_terminus.cli import optimizing, setup
+
+        optimizing.optimize(
+            out,
+            setup.Setup.among(locals()),
+            prompt=prompt,
+            reflection_model=reflection_model,
+            max_cost=max_cost,
+            max_trials=max_trials,
+            split=split,
+            seed=seed,
+            scoring=scoring,
+            require_gain=require_gain,
+        )
+
+
+@app.command()
+def evaluate(
+    dataset: o.Dataset = o.DEFAULT_DATASET,
+    harness: o.Harness = None,
+    task: o.Task = None,
+    task_file: o.TaskFile = None,
+    exclude: o.Exclude = None,
+    *,
+    model: o.Model,
+    prompt: o.Prompt = None,
+    agent: o.Agent = None,
+    agent_kwarg: o.AgentKwarg = None,
+    agent_reads: o.AgentReads = None,
+    environment: o.Environment = "docker",
+    n_concurrent: o.Concurrency = 6,
+    attempts: o.Attempts = 1,
+    price: o.Price = None,
+    dry_run: o.DryRun = False,
+    study: o.Study = None,
+    html: o.Html = None,
+    csv: o.Csv = None,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run one prompt on the tasks, and report its solve rate.
+
+    The same command runs only the trials that are still missing.
+    """
+    with session(as_json=as_json, quiet=quiet) as out:
+        from gepa_terminus.cli import measuring, setup
+
+        measuring.evaluate(out, setup.Setup.among(locals()), prompt=prompt, html=html, csv=csv)
+
+
+@app.command()
+def compare(
+    baseline: Annotated[Path, typer.Argument(help="A prompt file, or the folder of a finished run.")],
+    candidate: Annotated[Path, typer.Argument(help="Another of the same kind.")],
+    dataset: o.Dataset = o.DEFAULT_DATASET,
+    harness: o.Harness = None,
+    task: o.Task = None,
+    task_file: o.TaskFile = None,
+    exclude: o.Exclude = None,
+    model: o.OptionalModel = None,
+    agent: o.Agent = None,
+    agent_kwarg: o.AgentKwarg = None,
+    agent_reads: o.AgentReads = None,
+    environment: o.Environment = "docker",
+    n_concurrent: o.Concurrency = 6,
+    attempts: o.Attempts = 3,
+    price: o.Price = None,
+    dry_run: o.DryRun = False,
+    study: o.Study = None,
+    require_gain: o.RequireGain = False,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Say whether one prompt, or one finished run, solves more than another."""
+    with session(as_json=as_json, quiet=quiet) as out:
+        from gepa_terminus.cli import measuring, setup
+
+        given = setup.Setup.among(locals())
+        measuring.compare(out, given, baseline=baseline, candidate=candidate, require_gain=require_gain)
+
+
+@app.command()
+def report(
+    path: Annotated[Path, typer.Argument(help="A study, a tb run, a Harbor job, or a folder of them.")],
+    reward_key: Annotated[
+        str | None, o.option(o.TASKS, metavar="NAME", help="Which reward counts, if Harbor gave several.")
+    ] = None,
+    html: o.Html = None,
+    csv: o.Csv = None,
+    as_json: o.Json = False,
+) -> None:
+    """Report on a study, finished or running, or on any run of tb or Harbor."""
+    with session(as_json=as_json) as out:
+        from gepa_terminus.cli import measuring
+
+        measuring.report(out, path, html=html, csv=csv, reward_key=reward_key)
+
+
+@app.command()
+def tasks(
+    dataset: o.Dataset = o.DEFAULT_DATASET,
+    harness: o.Harness = None,
+    task: o.Task = None,
+    task_file: o.TaskFile = None,
+    exclude: o.Exclude = None,
+    split: o.Split = o.DEFAULT_SPLIT,
+    seed: o.Seed = 0,
+    ids: Annotated[
+        bool, o.option(o.OUTPUT, "--ids", help="Only the ids, as --task-file takes them.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """List a dataset's tasks, and the set that optimize would put each in."""
+    with session(as_json=as_json) as out:
+        from gepa_terminus.cli import listing, setup
+
+        listing.tasks(out, setup.Setup.among(locals()), split=split, seed=seed, ids=ids)
+
+
+@app.command()
+def demo(
+    model: o.OptionalModel = None,
+    harness: Annotated[Literal["tb", "harbor"], o.option(o.TASKS, help="What runs the tasks.")] = "tb",
+    folder: Annotated[
+        Path | None,
+        o.option(o.OUTPUT, metavar="DIR", help="Where it all goes. Left out, a new one in runs/."),
+    ] = None,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Optimize a prompt on small built-in tasks. Needs Docker, and no key.
+
+    Without --model, a scripted stand-in plays the model.
+    """
+    with session(as_json=as_json, quiet=quiet) as out:
+        from gepa_terminus.cli import optimizing
+
+        optimizing.demo(out, model=model, harness=harness, folder=folder)
+
+
+@app.command()
+def doctor(
+    model: Annotated[
+        list[str] | None,
+        o.option(o.AGENT, "--model", "-m", metavar="NAME", help="A model to call once. Repeatable."),
+    ] = None,
+    n_concurrent: o.Concurrency = 6,
+    as_json: o.Json = False,
+) -> None:
+    """Check Docker, its networks, the disk, your keys and a model, with a cure for each fault."""
+    with session(as_json=as_json) as out:
+        from gepa_terminus.cli import machine
+
+        machine.doctor(out, models=model or [], n_concurrent=n_concurrent)
+
+
+@app.command()
+def clean(
+    dry_run: Annotated[bool, o.option(o.OUTPUT, "--dry-run", help="List them, and remove nothing.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Remove the containers, networks and volumes that your killed runs have left.
+
+    It touches nothing of a run that is still going, of another user or of another program, and no study.
+    """
+    with session(as_json=as_json) as out:
+        from gepa_terminus.cli import machine
+
+        machine.clean(out, dry_run=dry_run)

@@ -1,0 +1,161 @@
+"""The subcommands `doctor` and `clean`."""
+
+import importlib.util
+import ipaddress
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from gepa_terminus.causes import RULES, cause_of_provider_error
+from gepa_terminus.cli.session import Session, Status
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import ledger
+from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.engine import require_engine
+from gepa_terminus.harnesses.files import parse_object
+from gepa_terminus.harnesses.harbor.leftovers import docker
+from gepa_terminus.pricing import price_of
+from gepa_terminus.progress.text import count, printable
+
+type Grade = Literal["ok", "skipped", "warning", "failed"]
+
+_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "bold red"}
+_OLDEST_COMPOSE = (2, 20)
+_DEFAULT_NETWORKS = 31
+"""What Docker's built-in address pools hold, its own bridge included."""
+_LEAST_GB, _AMPLE_GB = 2, 20
+_USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY")
+
+
+class Finding(NamedTuple):
+    check: str
+    grade: Grade
+    found: str
+    cure: str = ""
+
+
+def doctor(out: Session, *, models: list[str], n_concurrent: int) -> None:
+    findings = [*_engine(n_concurrent), _disk("disk", Path.cwd(), "Free some space."), _harbor()]
+    for model_name in dict.fromkeys(models):
+        findings += _model(model_name)
+    if not models:
+        findings += [_any_key(), Finding("model", "skipped", "not called", "Give --model to try one call.")]
+    findings = [
+        each._replace(found=printable(each.found)[:300], cure=each.cure * (each.grade != "ok"))
+        for each in findings
+    ]
+    healthy = all(each.grade != "failed" for each in findings)
+    out.emit({"ok": healthy, "checks": [each._asdict() for each in findings]})
+    if not out.as_json:
+        table = Table.grid(padding=(0, 2))
+        for each in findings:
+            said = Text.assemble(each.found, (f"\n{each.cure}" if each.cure else "", "italic"))
+            table.add_row(Text(each.grade, _STYLES[each.grade]), Text(each.check, "bold"), said)
+        table.columns[-1].overflow = "fold"
+        out.console.print(table)
+    if not healthy:
+        raise typer.Exit(Status.HARNESS)
+
+
+def _engine(n_concurrent: int) -> Iterator[Finding]:
+    info = parse_object(docker("info", "--format", "{{json .}}"))
+    if not info.get("ServerVersion"):
+        said = " ".join(info.get("ServerErrors") or ["Docker does not answer"])
+        cure = "Install and start Docker, or set DOCKER_HOST. On Linux your user must be in the group docker."
+        yield Finding("engine", "failed", said, cure)
+        return
+    size = f"{count(info['NCPU'], 'CPU')}, {info['MemTotal'] / 2**30:.0f} GB of memory"
+    yield Finding("engine", "ok", f"Docker {info['ServerVersion']}, {size}")
+    yield compose_finding(docker("compose", "version", "--short").strip())
+    in_use = len(docker("network", "ls", "--quiet", "--filter=driver=bridge").split())
+    yield networks_finding(info.get("DefaultAddressPools") or [], in_use, n_concurrent)
+    if (images := Path(info["DockerRootDir"])).is_dir():  # Not so where the engine is in a VM, or remote.
+        yield _disk("engine's disk", images, "Remove images that you no longer need: see docker system df.")
+    left = len(ledger.find_leftovers())
+    yield Finding("leftovers", "warning" if left else "ok", str(left or "none"), "Run: gepa-terminus clean")
+
+
+def compose_finding(version: str) -> Finding:
+    recent = tuple(map(int, re.findall(r"\d+", version)[:2])) >= _OLDEST_COMPOSE
+    cure = "Install Docker's Compose plugin, {}.{} or newer.".format(*_OLDEST_COMPOSE)
+    return Finding("Compose", "ok" if recent else "failed", version or "missing", cure)
+
+
+def networks_finding(pools: list[dict[str, Any]], in_use: int, needed: int) -> Finding:
+    ranges = [(ipaddress.ip_network(pool["Base"], strict=False), pool["Size"]) for pool in pools]
+    room = sum(2 ** (size - base.prefixlen) for base, size in ranges if base.version == 4)
+    free = max((room or _DEFAULT_NETWORKS) - in_use, 0)
+    cure = (
+        "Each running trial takes one. Lower --n-concurrent, run gepa-terminus clean, or put "
+        '"default-address-pools": [{"base": "10.200.0.0/16", "size": 24}] into Docker\'s daemon.json.'
+    )
+    return Finding("networks", "ok" if free >= needed else "failed", f"{free} free, {needed} needed", cure)
+
+
+def _disk(check: str, folder: Path, cure: str) -> Finding:
+    free = shutil.disk_usage(folder).free / 2**30
+    grade: Grade = "ok" if free >= _AMPLE_GB else "warning" if free >= _LEAST_GB else "failed"
+    return Finding(check, grade, f"{free:,.0f} GB free in {folder}", cure)
+
+
+def _harbor() -> Finding:
+    if importlib.util.find_spec("harbor"):
+        return Finding("Harbor", "ok", "installed")
+    cure = "Only its datasets need it: pip install 'gepa-terminus[harbor]'"
+    return Finding("Harbor", "skipped", "not installed", cure)
+
+
+def _any_key() -> Finding:
+    present = [name for name in _USUAL_KEYS if os.environ.get(name)]
+    cure = f"Set your provider's, such as {_USUAL_KEYS[0]}. The demo needs none."
+    return Finding("keys", "ok" if present else "warning", ", ".join(present) or "none of the usual", cure)
+
+
+def _model(model_name: str) -> Iterator[Finding]:
+    import litellm  # Takes seconds, so only when it is needed.
+
+    litellm.suppress_debug_info = True
+    cure = f"A dollar limit needs --price {printable(model_name)}=IN,OUT."
+    price = price_of(model_name)
+    rates = f"${price.input:g} in, ${price.output:g} out per million tokens" if price else "unknown"
+    yield Finding("price", "ok" if price else "warning", f"{model_name}: {rates}", cure)
+    # The call decides, since some providers find credentials elsewhere than in variables.
+    missing = ", ".join(litellm.validate_environment(model_name)["missing_keys"])
+    messages = [{"role": "user", "content": "Reply with the word ok."}]
+    try:
+        litellm.completion(model=model_name, messages=messages, max_tokens=256, timeout=30, max_retries=0)
+    except Exception as error:
+        rule = RULES[cause_of_provider_error(describe(error))]
+        cure = rule.cure or "Check the network, the provider's status and your rate limits."
+        if missing:
+            yield Finding("keys", "failed", f"{missing} not set", "Set it in the environment.")
+        yield Finding("model", "failed", f"{model_name}: {rule.words}. {describe(error)}", cure)
+    else:
+        yield Finding("keys", "ok", "accepted")
+        yield Finding("model", "ok", f"{model_name} answers")
+
+
+def clean(out: Session, *, dry_run: bool) -> None:
+    require_engine()
+    found = ledger.find_leftovers()
+    if not dry_run:
+        for leftover in found:
+            leftover.remove()
+        ledger.forget_old_lists()
+    stuck = [] if dry_run else [each for each in ledger.find_leftovers() if each in found]
+    for each in found:
+        if each not in stuck:
+            out.say(f"{'Would remove' if dry_run else 'Removed'} the {each.kind} {printable(each.name)}")
+    if stuck:
+        names = ", ".join(f"the {each.kind} {each.name}" for each in stuck)
+        raise HarnessError(f"Could not remove {names}. Something else may be using it: see docker ps.")
+    if not found:
+        out.say("Nothing is left over.")
+    out.emit({"leftovers": [each._asdict() for each in found], "removed": not dry_run})

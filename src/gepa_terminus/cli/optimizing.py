@@ -1,0 +1,182 @@
+"""The subcommands `optimize` and `demo`."""
+
+import shlex
+import shutil
+import sysconfig
+import time
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from gepa_terminus.cli import inputs, options
+from gepa_terminus.cli.session import Session, Status, shown
+from gepa_terminus.cli.setup import Setup
+from gepa_terminus.demo.base_image import ensure_base_image
+from gepa_terminus.demo.run import STAND_IN_NOTICE, run_demo
+from gepa_terminus.errors import BudgetError
+from gepa_terminus.harnesses import Harness, HasCommand
+from gepa_terminus.harnesses.authoring import HarnessName
+from gepa_terminus.pricing import Price, price_of
+from gepa_terminus.progress.text import printable
+from gepa_terminus.search.budget import TYPICAL_TRIAL
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.journal import BEST_PROMPT_FILE
+from gepa_terminus.search.plan import Plan
+from gepa_terminus.search.result import Result
+from gepa_terminus.search.search import Search
+from gepa_terminus.search.splits import split_tasks
+from gepa_terminus.search.watch import TalliedBudget, watch_search
+from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
+
+_VERDICT_STYLES = {"improved": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
+
+
+def optimize(
+    out: Session,
+    setup: Setup,
+    *,
+    prompt: Path | None,
+    reflection_model: str | None,
+    max_cost: float | None,
+    max_trials: int | None,
+    split: str,
+    seed: int,
+    scoring: str,
+    require_gain: bool,
+) -> None:
+    seed_prompt, shares = inputs.read_prompt(prompt) if prompt else SEED_PROMPT, inputs.parse_split(split)
+    sets = split_tasks(setup.runner, setup.model, task_ids=setup.task_ids, shares=shares, seed=seed)
+    study = setup.study_for("optimize", seed_prompt, shares, seed, scoring, setup.attempts)
+    best_file, reflection_model = study / BEST_PROMPT_FILE, reflection_model or setup.model
+    with setup.adapter(study, reads=[prompt], writes=[best_file], scoring=scoring) as adapter:
+        budget, limits = _budget(max_trials, max_cost, price_of(setup.model, adapter.pool.prices))
+        search = Search(
+            as_candidate(seed_prompt),
+            {"trainset": sets.train, "valset": sets.val, "testset": sets.test},
+            adapter=adapter,
+            reflection_lm=reflection_model,
+            budget=budget,
+            seed=seed,
+        )
+        preface = [
+            setup.describe(),
+            f"{reflection_model} rewrites {shown(prompt) if prompt else 'the built-in prompt'}.",
+            f"Study: {shown(study)}",
+            *limits,
+        ]
+        if setup.dry_run:
+            out.say("\n".join([*map(printable, preface), str(search.plan)]))
+            task_ids = {name: [task.task_id for task in tasks] for name, tasks in sets._asdict().items()}
+            plan = search.plan.model_dump() | {"max_trials": budget.max_trials}
+            out.emit({"plan": plan, "tasks": task_ids, "study": study.absolute()})
+            return
+        if max_cost is None and max_trials is None:
+            _require_enough(search.plan)
+        for sentence in preface:
+            out.note(sentence)
+        out.will_resume(study)
+        with watch_search(search, budget, shown=not out.quiet):
+            result = search.run({})
+        _conclude(out, result, study, _command(setup.runner, setup.model, best_file))
+    if require_gain:
+        exit_unless_improved(result.comparison)
+
+
+def _budget(
+    max_trials: int | None, max_cost: float | None, price: Price | None
+) -> tuple[TalliedBudget, list[str]]:
+    """The budget, and what the plan must say of any limit that the user did not set."""
+    if max_trials is None and max_cost is None:
+        if price is None:
+            budget = TalliedBudget(options.DEFAULT_MAX_UNPRICED_TRIALS, None)
+            limit = f"{budget.max_trials} trials"
+        else:
+            budget = TalliedBudget(options.DEFAULT_MAX_TRIALS, options.DEFAULT_MAX_COST)
+            limit = f"${budget.max_cost} or {budget.max_trials} trials, whichever comes first"
+        return budget, [f"No budget was given, so the limit is {limit}. Set --max-cost or --max-trials."]
+    if max_trials is None and price and not price.of(TYPICAL_TRIAL):
+        budget = TalliedBudget(options.DEFAULT_MAX_TRIALS, max_cost)
+        return budget, [f"Trials are free, so they are limited to {budget.max_trials}. Set --max-trials."]
+    return TalliedBudget(max_trials, max_cost), []
+
+
+def _require_enough(plan: Plan) -> None:
+    """Nobody chose the default limit, so it is not spent on a run that would probably end with nothing."""
+    if plan.trials is not None and plan.trials < plan.fewest_trials and not plan.trials_done:
+        raise BudgetError(
+            f"With no budget given, the limit is about {plan.trials} trials, and one proposal takes "
+            f"{plan.fewest_trials}, about ${plan.fewest_trials * (plan.trial_cost or 0):,.0f}. "
+            "Set --max-cost or --max-trials well above that, or choose fewer tasks."
+        )
+
+
+def _command(harness: Harness, model_name: str, prompt_file: Path) -> str | None:
+    if not isinstance(harness, HasCommand):
+        return None
+    try:
+        command = harness.command(model_name, prompt_file)
+    except ValueError:
+        return None
+    # pipx and `uv tool` put our command on the PATH, but not those of our dependencies.
+    for program in ("tb", "harbor"):
+        ours = shutil.which(program, path=sysconfig.get_path("scripts"))
+        if ours and ours != shutil.which(program):
+            command = command.replace(f"{program} run --", f"{shlex.quote(ours)} run --", 1)
+    return command
+
+
+def demo(out: Session, *, model: str | None, harness: HarnessName, folder: Path | None) -> None:
+    folder = folder or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
+    if model is None:
+        out.note(STAND_IN_NOTICE)
+    out.note("Preparing the tasks. The first demo also builds an image, which takes a minute or two.")
+    ensure_base_image()
+    out.will_resume(folder, f"Add --folder {shown(folder)} to carry on.")
+    result = run_demo(folder, model=model, harness=harness, progress=not out.quiet)
+    out.say("\nThe best prompt", "bold")
+    for line in result.best_candidate[PROMPT].splitlines():
+        out.say(f"  {printable(line)}")
+    _conclude(out, result, folder / "study", None, scripted_model=model is None)
+    if model is None:
+        out.say(f"\n{STAND_IN_NOTICE}", "yellow")
+
+
+def _conclude(out: Session, result: Result, study: Path, command: str | None, **more: Any) -> None:
+    out.say()
+    say_verdict(out, str(result), result.comparison)
+    out.say(f"\nThe prompt:  {shown(study / BEST_PROMPT_FILE)}")
+    out.say(f"The report:  gepa-terminus report {shown(study)} --html report.html")
+    if command:
+        out.say(f"Run with it: {command}")
+    comparison = result.comparison
+    out.emit(
+        {
+            "verdict": comparison and comparison.verdict,
+            "comparison": comparison and comparison.model_dump(),
+            "best_score": result.best_score,
+            "prompt": result.best_candidate[PROMPT],
+            "prompt_path": (study / BEST_PROMPT_FILE).absolute(),
+            "command": command,
+            "usage": result.usage.model_dump(),
+            "reflection_usage": result.reflection_usage.model_dump(),
+            **{
+                name: getattr(result, name)
+                for name in ("n_trials", "n_ungraded", "n_proposals", "stop_reason")
+            },
+            "study": study.absolute(),
+            **more,
+        }
+    )
+
+
+def say_verdict(out: Session, summary: str, comparison: Comparison | None) -> None:
+    first, *rest = map(printable, summary.splitlines())
+    out.say(first, _VERDICT_STYLES[comparison.verdict] if comparison else "bold")
+    for line in rest:
+        out.say(line)
+
+
+def exit_unless_improved(comparison: Comparison | None) -> None:
+    if comparison is None or comparison.verdict != "improved":
+        raise typer.Exit(Status.NO_GAIN)

@@ -1,0 +1,93 @@
+"""The options that several subcommands share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+DEFAULT_DATASET = "terminal-bench-core==0.1.1"
+DEFAULT_MAX_COST = 50
+DEFAULT_MAX_TRIALS = 400
+DEFAULT_MAX_UNPRICED_TRIALS = 200
+DEFAULT_SPLIT = "30/30/40"
+
+
+def option(panel: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel=panel, **settings)
+
+
+TASKS, AGENT, BUDGET, OUTPUT = "Tasks", "Agent", "Budget", "Output"
+
+Dataset = Annotated[
+    str,
+    option(
+        TASKS,
+        "--dataset",
+        "-d",
+        metavar="NAME|DIR",
+        help="A folder of tasks, tb's name==version, or Harbor's name@version or owner/name.",
+    ),
+]
+Harness = Annotated[
+    Literal["tb", "harbor"] | None, option(TASKS, help="Only needed if the dataset does not tell.")
+]
+Task = Annotated[
+    list[str] | None,
+    option(TASKS, "--task", "-t", metavar="ID", help="An id, or a pattern such as 'git-*'. Repeatable."),
+]
+TaskFile = Annotated[Path | None, option(TASKS, metavar="FILE", help="An id or a pattern on each line.")]
+Exclude = Annotated[
+    list[str] | None, option(TASKS, metavar="ID", help="An id or a pattern to leave out. Repeatable.")
+]
+Split = Annotated[str, option(TASKS, metavar="A/B/C", help="Shares for training, validation and the test.")]
+Seed = Annotated[int, option(TASKS, metavar="N", help="For the split and the search's random choices.")]
+
+_MODEL = option(AGENT, "--model", "-m", metavar="NAME", help="A litellm name, such as openai/gpt-5-mini.")
+Model = Annotated[str, _MODEL]
+OptionalModel = Annotated[str | None, _MODEL]
+Prompt = Annotated[
+    Path | None, option(AGENT, metavar="FILE", help="Your prompt, which is only read. Left out, a short one.")
+]
+Agent = Annotated[
+    str | None,
+    option(AGENT, metavar="NAME", help="terminus-1, terminus-2, one of Harbor's, or module:Class."),
+]
+AgentKwarg = Annotated[
+    list[str] | None,
+    option(AGENT, "--agent-kwarg", "-k", metavar="KEY=VALUE", help="An option of the agent. Repeatable."),
+]
+AgentReads = Annotated[
+    Path | None,
+    option(
+        AGENT, metavar="FILE", help="The fixed file that your own agent reads its prompt from. Overwritten."
+    ),
+]
+Environment = Annotated[
+    str, option(AGENT, metavar="NAME", help="Where Harbor runs sandboxes, such as modal.")
+]
+
+Concurrency = Annotated[
+    int, option(BUDGET, "--n-concurrent", "-n", min=1, metavar="N", help="Trials that run at once.")
+]
+Attempts = Annotated[int, option(BUDGET, min=1, metavar="N", help="Trials of each task under each prompt.")]
+Price = Annotated[
+    list[str] | None,
+    option(BUDGET, metavar="MODEL=IN,OUT", help="Dollars per million input and output tokens. Repeatable."),
+]
+DryRun = Annotated[bool, option(BUDGET, "--dry-run", help="Show the plan and its cost, and run nothing.")]
+
+Study = Annotated[
+    Path | None,
+    option(
+        OUTPUT, metavar="DIR", help="Where trials are kept. Left out, a folder in studies/ for this command."
+    ),
+]
+Json = Annotated[
+    bool, option(OUTPUT, "--json", help="Print one JSON object, and all else on standard error.")
+]
+Quiet = Annotated[bool, option(OUTPUT, "--quiet", "-q", help="Show no plan and no progress.")]
+RequireGain = Annotated[
+    bool, option(OUTPUT, "--require-gain", help="Exit with 7 unless the verdict is 'improved'.")
+]
+Html = Annotated[Path | None, option(OUTPUT, metavar="FILE", help="Write the report as one offline page.")]
+Csv = Annotated[Path | None, option(OUTPUT, metavar="FILE", help="Write a row for each trial.")]

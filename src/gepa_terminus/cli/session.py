@@ -1,0 +1,132 @@
+"""What every subcommand shares: its output, its signals, and how an error becomes a message and a status."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from gepa_terminus.errors import BudgetError, HarnessError, ReflectionError, StudyError
+from gepa_terminus.progress.text import printable
+
+DEBUG_VARIABLE = "GEPA_TERMINUS_TRACEBACK"
+
+
+class Status(IntEnum):
+    """1 is Python's own status for a bug."""
+
+    BAD_INPUT = 2
+    HARNESS = 3
+    STUDY = 4
+    BUDGET = 5
+    REFLECTION = 6
+    NO_GAIN = 7
+
+
+_STATUSES = {
+    StudyError: Status.STUDY,
+    HarnessError: Status.HARNESS,
+    BudgetError: Status.BUDGET,
+    ReflectionError: Status.REFLECTION,
+    ValueError: Status.BAD_INPUT,
+    OSError: Status.BAD_INPUT,
+}
+# The library's messages name its arguments, and here the cure is a flag.
+_FLAGS = {
+    r'TerminusAdapter\(prices=\{"(.*?)": Price\(.*?\)\}\)': r"--price \1=IN,OUT",
+    r"(?<![\w/.-])study_dir\b": "--study",
+    r"(?<![\w/.-])max_cost\b": "--max-cost",
+    r"(?<![\w/.-])max_metric_calls\b": "--max-trials",
+    r"(?<![\w/.-])agent_kwargs\b": "--agent-kwarg",
+}
+
+
+class _Signalled(KeyboardInterrupt):
+    """Unwinds a run just as Ctrl-C does."""
+
+
+class Session:
+    """Results go to standard output, and everything else to standard error."""
+
+    def __init__(self, *, as_json: bool, quiet: bool) -> None:
+        self.as_json, self.quiet = as_json, quiet
+        self.console = Console(file=sys.stdout, highlight=False)
+        self.resume_hint = ""
+        """Set once there is something to resume."""
+
+    def note(self, text: str) -> None:
+        if not self.quiet:
+            print(printable(text), file=sys.stderr)
+
+    def warn(self, text: str) -> None:
+        print(f"Warning: {printable(text)}", file=sys.stderr)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        """Never wrapped, so that paths and commands can be copied."""
+        if not self.as_json:
+            self.console.print(Text(text, style), soft_wrap=True)
+
+    def emit(self, result: Mapping[str, Any]) -> None:
+        if self.as_json:
+            print(json.dumps(result, indent=2, default=str), file=self.console.file, flush=True)
+
+    def will_resume(self, study: Path, how: str = "Run the same command to carry on.") -> None:
+        self.resume_hint = f"Every finished trial is kept in {shown(study)}. {how}"
+
+    def fail(self, message: str, status: int) -> typer.Exit:
+        for pattern, flag in _FLAGS.items():
+            message = re.sub(pattern, flag, message)
+        if self.resume_hint and status not in (Status.STUDY, Status.BUDGET):
+            message = f"{message.rstrip('.')}. {self.resume_hint}"
+        with suppress(OSError):  # The terminal may be what has gone.
+            print(printable(message), file=sys.stderr)
+            self.emit({"error": printable(message), "exit_code": status})
+        return typer.Exit(status)
+
+
+@contextmanager
+def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
+    this = Session(as_json=as_json, quiet=quiet)
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # litellm, for one, prints advice.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:  # nohup must go on ignoring a hang-up.
+                stack.callback(signal.signal, number, signal.signal(number, _raise_signalled))
+        try:
+            yield this
+        except KeyboardInterrupt as interrupt:
+            number = interrupt.args[0] if isinstance(interrupt, _Signalled) else signal.SIGINT
+            raise this.fail("Stopped.", 128 + number) from None
+        except BrokenPipeError:
+            raise
+        except tuple(_STATUSES) as error:
+            if os.environ.get(DEBUG_VARIABLE):
+                raise
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            raise this.fail(f"Error: {_describe(error)}", status) from None
+
+
+def _raise_signalled(number: int, _frame: object) -> None:
+    raise _Signalled(number)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
+    return str(error)
+
+
+def shown(path: Path) -> str:
+    """Short, and ready to be pasted into a shell."""
+    path = path.absolute()
+    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))

@@ -1,0 +1,128 @@
+"""The shared options into a harness, its tasks and an adapter."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import gepa_terminus
+from gepa_terminus.cli import inputs
+from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses.authoring import HarnessName
+from gepa_terminus.rollouts.study import FILE_NAME, fingerprint
+from gepa_terminus.task import TerminalBenchTask
+
+_TASK_FILES: dict[HarnessName, str] = {"tb": "task.yaml", "harbor": "task.toml"}
+
+
+def harness_for(dataset: str) -> HarnessName:
+    folder = Path(dataset).expanduser()
+    if folder.is_dir():
+        if any((folder / name).exists() for name in _TASK_FILES.values()):
+            raise ValueError(f"{dataset} is one task. Give the folder above it, and --task {folder.name}.")
+        found = [harness for harness, name in _TASK_FILES.items() if any(folder.glob(f"*/{name}"))]
+        if len(found) == 1:
+            return found[0]
+        raise ValueError(
+            f"{dataset} holds tasks for both tb and Harbor. Choose with --harness."
+            if found
+            else f"{dataset} holds no tasks. Each task is a folder with a task.yaml or a task.toml."
+        )
+    if re.fullmatch(r"\w[\w.-]*==\S+", dataset):
+        return "tb"
+    if re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*(@\S+)?|@\S+)", dataset):
+        return "harbor"
+    raise ValueError(
+        f"The dataset {dataset!r} is neither a folder nor a registry name, such as "
+        "terminal-bench-core==0.1.1 for tb or terminal-bench@2.0 for Harbor."
+    )
+
+
+@dataclass
+class Setup:
+    dataset: str
+    harness: HarnessName | None = None
+    task: list[str] | None = None
+    task_file: Path | None = None
+    exclude: list[str] | None = None
+    model: str = ""
+    agent: str | None = None
+    agent_kwarg: list[str] | None = None
+    agent_reads: Path | None = None
+    environment: str = "docker"
+    n_concurrent: int = 6
+    attempts: int = 1
+    price: list[str] | None = None
+    study: Path | None = None
+    dry_run: bool = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From those of a subcommand's arguments that it has a field for."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+
+    @cached_property
+    def harness_name(self) -> HarnessName:
+        return self.harness or harness_for(self.dataset)
+
+    @cached_property
+    def runner(self) -> Harness:
+        options: dict[str, Any] = {"agent": self.agent} if self.agent else {}
+        options["agent_kwargs"] = inputs.parse_kwargs(self.agent_kwarg or [])
+        if self.harness_name == "harbor":
+            return gepa_terminus.Harbor(self.dataset, environment=self.environment, **options)
+        if self.environment != "docker":
+            raise ValueError(
+                f"tb runs only on Docker. --environment {self.environment} needs Harbor's tasks."
+            )
+        return gepa_terminus.TerminalBench(self.dataset, **options)
+
+    @cached_property
+    def task_ids(self) -> list[str]:
+        patterns = [*(self.task or []), *(inputs.read_task_list(self.task_file) if self.task_file else [])]
+        known = self.runner.tasks()
+        chosen = inputs.matching(patterns, known, self.dataset) if patterns else set(known)
+        if not (left := chosen - inputs.matching(self.exclude or [], known, self.dataset)):
+            raise ValueError("--exclude leaves no task. Exclude fewer.")
+        return sorted(left)
+
+    @property
+    def tasks(self) -> list[TerminalBenchTask]:
+        return [TerminalBenchTask(task_id=task_id, model_name=self.model) for task_id in self.task_ids]
+
+    def study_for(self, command: str, *identity: Any) -> Path:
+        """By default named after what must stay the same for a study to carry on, so not after the budget."""
+        if self.study:
+            return self.study.expanduser()
+        local = Path(self.dataset).expanduser()
+        dataset = local.resolve().name if local.is_dir() else self.dataset
+        agent = [self.agent, inputs.parse_kwargs(self.agent_kwarg or []), self.environment]
+        digest = fingerprint([dataset, self.harness_name, self.task_ids, self.model, agent, *identity])
+        model = re.sub(r"[^a-z0-9.]+", "-", self.model.rpartition("/")[2].lower())[:40].strip("-.")
+        return Path("studies", f"{command}-{model}-{digest[:8]}")
+
+    def adapter(
+        self, study: Path, *, reads: list[Path | None], writes: list[Path | None], **options: Any
+    ) -> "gepa_terminus.TerminusAdapter":
+        """`reads` and `writes` are the command's own files, of which none may be both."""
+        if not self.model.strip():
+            raise ValueError("--model is empty. Give a litellm name, such as openai/gpt-5-mini.")
+        handed_over = self.agent_reads or study / "instruction_prompt.txt"
+        inputs.require_spared([*reads, self.task_file], [handed_over, *writes])
+        return gepa_terminus.TerminusAdapter(
+            self.n_concurrent,
+            handed_over,
+            harness=self.runner,
+            n_attempts=self.attempts,
+            runs_dir=study / "runs",
+            study_dir=None if self.dry_run and not (study / FILE_NAME).exists() else study,
+            prices=inputs.parse_prices(self.price or []),
+            **options,
+        )
+
+    def describe(self) -> str:
+        agent = getattr(self.runner, "agent", "the agent")
+        harness = "Harbor" if self.harness_name == "harbor" else "tb"
+        return f"{harness} runs {agent} with {self.model} on {self.dataset}, {self.n_concurrent} at once."

@@ -1,0 +1,99 @@
+"""A list of what each process put on the Docker engine, so that a dead one's leftovers can be told apart.
+
+A process holds a lock on its own list for as long as it lives. Whatever is on no list, or on a locked one, is
+somebody's work in progress, and is never touched.
+"""
+
+import os
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
+
+from gepa_terminus.harnesses.harbor.leftovers import docker
+
+_KEPT_SECONDS = 90 * 86400
+"""A list outlives a cleaning, since what it names may be on another engine than the one that was cleaned."""
+_REMOVALS = {"container": ["--force", "--volumes"], "network": [], "volume": []}
+_guard = threading.Lock()
+
+
+class Entry(BaseModel):
+    label: str = Field(pattern=r"^[\w.-]+$")
+    prefix: str = Field(min_length=12)
+    """How that label's value starts, on each container, network and volume of one run and of no other."""
+    scratch: Path
+
+
+class Leftover(NamedTuple):
+    kind: str
+    name: str
+
+    def remove(self) -> None:
+        if self.kind == "folder":
+            shutil.rmtree(self.name, ignore_errors=True)
+        else:
+            docker(self.kind, "rm", *_REMOVALS[self.kind], self.name)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "gepa-terminus")
+
+
+@cache
+def _own_list(folder: Path) -> tuple[Path, FileLock]:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{uuid.uuid4().hex}.jsonl"
+    lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+    lock.acquire()
+    return path, lock
+
+
+def note(label: str, prefix: str, scratch: Path) -> None:
+    """Call before a run puts anything on the engine."""
+    # A read-only home must not cost a trial.
+    with _guard, suppress(OSError), _own_list(_folder())[0].open("a", encoding="utf-8") as file:
+        print(Entry(label=label, prefix=prefix, scratch=scratch).model_dump_json(), file=file)
+
+
+def _lists_of_the_dead() -> Iterator[Path]:
+    for path in sorted(_folder().glob("*.jsonl")):
+        with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=False):
+            yield path
+
+
+def _entries_of_the_dead() -> Iterator[Entry]:
+    for path in _lists_of_the_dead():
+        for line in path.read_bytes().splitlines():
+            with suppress(ValidationError):  # Its process was killed while writing it.
+                yield Entry.model_validate_json(line)
+
+
+def find_leftovers() -> list[Leftover]:
+    """What this user's ended processes have left, in an order in which it can be removed."""
+    entries, found = list(_entries_of_the_dead()), []
+    for kind in _REMOVALS:
+        for label in sorted({entry.label for entry in entries}):
+            prefixes = tuple(entry.prefix for entry in entries if entry.label == label)
+            name, options = ("Names", ["--all"]) if kind == "container" else ("Name", [])
+            row = f'{{{{.{name}}}}} {{{{.Label "{label}"}}}}'
+            listing = docker(kind, "ls", *options, f"--filter=label={label}", "--format", row)
+            rows = (line.partition(" ") for line in listing.splitlines())
+            found += [Leftover(kind, name) for name, _, value in rows if value.startswith(prefixes)]
+    folders = sorted({entry.scratch for entry in entries if entry.scratch.name.startswith("gepa-terminus-")})
+    return found + [Leftover("folder", str(folder)) for folder in folders if folder.is_dir()]
+
+
+def forget_old_lists() -> None:
+    for path in list(_lists_of_the_dead()):
+        if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+            path.unlink()
+            path.with_suffix(".lock").unlink(missing_ok=True)

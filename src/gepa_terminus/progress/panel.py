@@ -1,0 +1,126 @@
+"""How a snapshot looks. Everything from a task or an agent goes in as `Text`, which has no markup."""
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from gepa_terminus.progress.snapshot import Ended, Running, Snapshot
+from gepa_terminus.progress.text import clock, printable, roughly
+from gepa_terminus.usage import Usage
+
+_COLOURS = {"solved": "green", "failed": "red", "ungraded": "yellow"}
+_PHASES = {
+    "starting": "starting the sandbox",
+    "working": "the agent is at work",
+    "testing": "running the tests",
+    "stopping": "stopping",
+}
+_LINES_BESIDE_TRIALS = 10
+_NARROW = 72
+
+
+def panel(now: Snapshot, width: int, height: int) -> Panel:
+    """Never taller than the screen, where redrawing would leave copies of it behind."""
+    parts: list[RenderableType] = [_standing(now), _gauges(now, width)]
+    if now.running:
+        shown = now.running[: max(height - _LINES_BESIDE_TRIALS, 1)]
+        parts += ["", _running(shown, width)]
+        if hidden := len(now.running) - len(shown):
+            parts.append(Text(f"and {hidden} more", "dim"))
+    title = Text(now.title, "bold not dim")
+    return Panel(Group(*parts), title=title, title_align="left", box=box.ROUNDED, border_style="dim")
+
+
+def _standing(now: Snapshot) -> Text:
+    label, text = now.standing
+    return Text.assemble((f"{label:8}", "bold"), printable(text), no_wrap=True, overflow="ellipsis")
+
+
+def _gauges(now: Snapshot, width: int) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", width=6)
+    money_left = None if now.max_cost is None or now.dollars is None else max(now.max_cost - now.dollars, 0)
+    for label, used, left, text in (
+        ("Trials", now.trials, now.trials_left, _trials(now)),
+        ("Cost", now.dollars or 0, money_left, _cost(now)),
+        ("Time", now.seconds, now.seconds_left, _time(now)),
+    ):
+        total, done = (1, 0) if left is None else (used + left or 1, used)
+        bar = ProgressBar(total, done, width // 4, complete_style="cyan", finished_style="cyan")
+        text.no_wrap, text.overflow = True, "ellipsis"
+        grid.add_row(label, *([bar] if width >= _NARROW else []), text)
+    return grid
+
+
+def _trials(now: Snapshot) -> Text:
+    left = "" if now.trials_left is None else f", {now.trials_left:,} left"
+    return Text.assemble(
+        f"{now.trials:,} ended{left}, ", (f"{now.ungraded} ungraded", "yellow" * bool(now.ungraded))
+    )
+
+
+def _cost(now: Snapshot) -> Text:
+    if now.dollars is None:
+        return Text("unknown: no price or no usage")
+    left = f", ${max(now.max_cost - now.dollars, 0):,.2f} left" if now.max_cost else ""
+    return Text(f"{Usage(cost=now.dollars).dollars} spent{left}")
+
+
+def _time(now: Snapshot) -> Text:
+    left = f", {roughly(now.seconds_left)} left" if now.seconds_left else ""
+    return Text(f"{clock(now.seconds)} gone{left}")
+
+
+def _running(trials: list[Running], width: int) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False, expand=True)
+    table.add_column("task", no_wrap=True, min_width=min(width // 5, 20), max_width=width // 4)
+    table.add_column("prompt", no_wrap=True, style="cyan")
+    table.add_column("time", no_wrap=True, justify="right")
+    table.add_column("turn", no_wrap=True, justify="right")
+    table.add_column("latest command", no_wrap=True, ratio=1)
+    for each in trials:
+        turn = each.activity and each.activity.turn
+        task = Text(printable(each.task_id))
+        table.add_row(task, Text(each.candidate), clock(each.seconds), str(turn or ""), _doing(each))
+    return table
+
+
+def _doing(trial: Running) -> Text:
+    if trial.activity is None:
+        return Text("running", "dim italic")
+    if trial.activity.phase == "working" and trial.activity.command.strip():
+        return Text.assemble(("$ ", "dim"), printable(trial.activity.command.strip().replace("\n", " ⏎ ")))
+    return Text(_PHASES[trial.activity.phase], "dim italic")
+
+
+def line(news: Ended | str) -> Text:
+    if isinstance(news, str):
+        return Text(printable(news), "bold")
+    trial = news.trial
+    took = "" if trial.seconds is None else clock(trial.seconds)
+    cost = "" if trial.usage.cost is None else trial.usage.dollars
+    # The pool's warning has the evidence for an ungraded trial.
+    why = {"solved": "", "failed": trial.reason, "ungraded": f"{trial.rule.words}."}[trial.outcome]
+    text = Text.assemble(
+        (f"{trial.outcome:9}", _COLOURS[trial.outcome]),
+        f"{printable(trial.task_id):24} ",
+        (f"{news.candidate:12} ", "cyan"),
+        (f"{took:>5} {cost:>7}  {printable(why)}", "dim"),
+    )
+    text.rstrip()
+    return text
+
+
+def status_lines(now: Snapshot) -> list[str]:
+    """The panel's contents, for a log file."""
+    label, standing = now.standing
+    lines = [f"{now.title}. {label}: {printable(standing)}."]
+    lines.append(f"Trials: {_trials(now)}. Cost: {_cost(now)}. Time: {_time(now)}.")
+    for each in now.running:
+        turn = f", turn {each.activity.turn}" if each.activity and each.activity.turn else ""
+        task = printable(each.task_id)
+        lines.append(f"  {task} ({each.candidate}, {clock(each.seconds)}{turn}): {_doing(each)}")
+    return lines
