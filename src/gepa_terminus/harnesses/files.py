@@ -22,9 +22,11 @@ def _read(folder: Path, name: str | Path, limit: int, *, or_its_end: bool) -> by
                 return b""
         if not stat.S_ISREG(found.st_mode) or (found.st_size > limit and not or_its_end):
             return b""
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            file.seek(max(0, found.st_size - limit))
-            return file.read(min(found.st_size, limit))
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            return os.pread(descriptor, min(found.st_size, limit), max(0, found.st_size - limit))
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return b""
 

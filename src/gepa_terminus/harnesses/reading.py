@@ -7,6 +7,9 @@ from gepa_terminus.harnesses.harbor import reader as harbor_reader
 from gepa_terminus.harnesses.tb import reader as tb_reader
 from gepa_terminus.trial import Trial
 
+_FOLDER_READERS = (harbor_reader,)
+"""Each has `is_trial` and `read_trial`. tb's leads the walk, as some of its trials have no folder."""
+
 
 def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> list[Trial]:
     """Read a `tb` run, a Harbor job, one trial, or any folder that holds some.
@@ -17,16 +20,18 @@ def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> lis
     folder = Path(path).expanduser().resolve()
     if not folder.exists():
         raise FileNotFoundError(f"{path} does not exist. Give the folder of a run, a job or a trial.")
-    on_harbor: list[Trial] = []
+    others: list[Trial] = []
 
-    def take_if_on_harbor(found: Path, subfolders: list[str], files: list[str]) -> bool:
-        if is_trial := harbor_reader.is_trial(found, subfolders, files):
-            on_harbor.append(harbor_reader.read_trial(found, reward_key))
-        return is_trial
+    def take(found: Path, subfolders: list[str], files: list[str]) -> bool:
+        for reader in _FOLDER_READERS:
+            if reader.is_trial(found, subfolders, files):
+                others.append(reader.read_trial(found, reward_key))
+                return True
+        return False
 
-    # One walk serves both, so that neither looks for verdicts in a folder that the other's agent could write.
-    on_tb = tb_reader.read_trials(folder.parent if folder.is_file() else folder, take_if_on_harbor)
-    trials = on_tb + sorted(on_harbor, key=lambda trial: str(trial.path))
+    # One walk serves all, so that none looks for verdicts in a folder that another's agent could write.
+    on_tb = tb_reader.read_trials(folder.parent if folder.is_file() else folder, take)
+    trials = on_tb + sorted(others, key=lambda trial: str(trial.path))
     if not trials:
         raise ValueError(f"{path} holds no trials. Give the folder of a run, a job or a trial.")
     return trials

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gepa_terminus import Harbor, HarnessError, TerminusAdapter
+from gepa_terminus import Harbor, HarnessError, TerminalBenchTask, TerminusAdapter
 from gepa_terminus.demo.starter import starter_tasks
 from gepa_terminus.harnesses.harbor.attempt import trial_name
 from gepa_terminus.harnesses.harbor.authoring import write_task
@@ -84,6 +84,29 @@ def test_an_unknown_component_is_an_error(dataset, candidate):
 def test_a_bad_agent_or_environment_is_refused_up_front(dataset, options, complaint):
     with pytest.raises(HarnessError, match=complaint):
         Harbor(dataset, **{"environment": FARAWAY} | options).check(SEED | {"skill:notes": ""}, ["flag"])
+
+
+def test_an_agent_that_cannot_be_built_for_the_model_ends_the_run_at_once(dataset, workspace):
+    adapter = TerminusAdapter(harness=Harbor(dataset, environment=FARAWAY))
+    with pytest.raises(HarnessError, match=r"Cannot build the agent terminus-2 .*model_info"):
+        adapter.evaluate([TerminalBenchTask(task_id="flag", model_name="hosted_vllm/mine")], SEED)
+    assert len(list(workspace.glob("runs/*/flag__*"))) == 1
+
+
+def test_an_agent_that_cannot_be_built_for_one_task_costs_only_that_trial(dataset, workspace):
+    (workspace / "picky.py").write_text(
+        "from harbor.agents.nop import NopAgent\n"
+        "class Picky(NopAgent):\n"
+        "    def __init__(self, *args, skills_dir=None, **options):\n"
+        "        assert not skills_dir, 'not with those skills'\n"
+        "        super().__init__(*args, **options)\n"
+    )
+    append(dataset / "flag/task.toml", '[environment]\nskills_dir = "/skills"\n')
+    adapter = TerminusAdapter(
+        harness=Harbor(dataset, agent="picky:Picky", environment=FARAWAY), max_retries=0
+    )
+    [output] = adapter.evaluate(tasks("flag"), SEED).outputs
+    assert output["outcome"] == "ungraded" and "not with those skills" in output["reason"]
 
 
 def test_options_may_name_a_key_but_not_hold_one_or_override_ours():

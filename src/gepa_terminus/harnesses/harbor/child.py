@@ -69,15 +69,15 @@ def download(answer_file: str, dataset: str, registry: str, folder: str) -> None
     _answer(answer_file, lambda: asyncio.run(_download(dataset, registry, Path(folder))))
 
 
-def _answer(answer_file: str, work: Callable[[], Any]) -> None:
+def _answer(answer_file: str, work: Callable[[], dict[str, Any]]) -> None:
     try:
-        answer = {"result": work()}
+        answer = work()
     except (Exception, SystemExit) as error:  # Harbor's preflight checks exit.
         answer = {"error": str(error) if isinstance(error, SystemExit | ValueError) else describe(error)}
     Path(answer_file).write_text(json.dumps(answer))
 
 
-async def _download(dataset: str, registry: str, folder: Path) -> None:
+async def _download(dataset: str, registry: str, folder: Path) -> dict[str, Any]:
     name, _, version = dataset.partition("@")
     source = {"ref" if "/" in name else "version": version or None}
     if registry:
@@ -92,3 +92,4 @@ async def _download(dataset: str, registry: str, folder: Path) -> None:
                 shutil.copytree(result.path, draft / result.path.name)
         if not folder.exists():  # Another process may have been quicker.
             draft.rename(folder)
+    return {"folder": str(folder)}

@@ -20,7 +20,7 @@ from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
 from gepa_terminus.harnesses.harbor.episode import NothingToTest, SupervisedAgent
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
 from gepa_terminus.harnesses.harbor.host.worker import Worker, workers
-from gepa_terminus.harnesses.harbor.plan import FUNCTION_FILE, TIDY_MARK, Plan
+from gepa_terminus.harnesses.harbor.plan import AGENT_ERROR_FILE, FUNCTION_FILE, TIDY_MARK, Plan
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.redaction import redact
 from gepa_terminus.task import PROMPT
@@ -114,6 +114,8 @@ class Driver:
             no_key = isinstance(error, MissingModelCredentialError)
             self.record.stopped_by = Cause.BAD_KEY if no_key else Cause.SANDBOX
             self.record.error = redact(describe(error))
+            if not no_key and self._would_hit_every_trial(error):
+                (self.plan.folder / AGENT_ERROR_FILE).write_bytes(self.record.error.encode())
             self.plan.folder.joinpath("trial.log").touch()
             self.record.save(self.plan.folder)
             return
@@ -126,6 +128,16 @@ class Driver:
         result = await self.trial.run()
         if result.verifier_result and not result.exception_info:
             (self.plan.scratch / TIDY_MARK).touch()
+
+    def _would_hit_every_trial(self, error: Exception) -> bool:
+        """Whether the agent raises the same error with no task in sight."""
+        try:
+            AgentFactory.run_preflight(self.config.agent)
+            AgentFactory.create_agent_from_config(self.config.agent, logs_dir=self.plan.scratch)
+        except Exception as again:
+            may_pass = isinstance(error, ConnectionError | TimeoutError)
+            return describe(again) == describe(error) and not may_pass
+        return False
 
     async def _on_event(self, hook: TrialHookEvent) -> None:
         agent = self.trial.agent

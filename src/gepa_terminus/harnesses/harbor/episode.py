@@ -13,13 +13,11 @@ from tenacity import AsyncRetrying
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.harbor.record import TrialRecord
-from gepa_terminus.pricing import usage_of_reply
+from gepa_terminus.harnesses.replies import EmptyReplyError, billed_usage, refusal_of
 from gepa_terminus.redaction import redact, redact_known
 from gepa_terminus.usage import Usage
 
 _POLL_SECONDS = 0.05
-_MOST_EMPTY_REPLIES = 3
-EMPTY_REPLY = "the model sent an empty reply"
 
 
 class Stopped(BaseException):
@@ -32,14 +30,6 @@ class AgentTimeoutError(Exception):
 
 class NothingToTest(Exception):
     """The agent met a fault before it did anything, so the tests are not run."""
-
-
-class EmptyReplyError(Exception):
-    """Retried like an outage at first. Empty replies are paid for, so a run of them is final."""
-
-    def __init__(self, count: int) -> None:
-        super().__init__(EMPTY_REPLY)
-        self.status_code = 422 if count >= _MOST_EMPTY_REPLIES else None
 
 
 class Episode:
@@ -69,13 +59,7 @@ class Episode:
 
     def note_reply(self, reply: Any, counts: dict[str, Any] | None = None) -> None:
         """Count one of litellm's replies."""
-        usage = usage_of_reply(
-            {"usage": counts} if counts else reply.model_dump(warnings=False), self.model_name
-        )
-        # litellm's own figure knows of price tiers and of what a router charged.
-        self.note_usage(
-            usage.model_copy(update={"cost": reply._hidden_params.get("response_cost") or usage.cost})
-        )
+        self.note_usage(billed_usage(reply, self.model_name, counts))
 
     @property
     def model_name(self) -> str:
@@ -97,9 +81,8 @@ class Episode:
 
     def require_content(self, content: Any, choice: Any = None) -> None:
         """Stop at a refusal, and have an empty reply asked for again."""
-        fields = (choice and getattr(choice.message, "provider_specific_fields", None)) or {}
-        if fields.get("refusal") or (choice and choice.finish_reason == "content_filter"):
-            self.stop(Cause.REFUSAL, fields.get("refusal") or "finish_reason was content_filter")
+        if choice and (refusal := refusal_of(choice)):
+            self.stop(Cause.REFUSAL, refusal)
         self._empty_replies = 0 if content else self._empty_replies + 1
         if not content:
             raise EmptyReplyError(self._empty_replies)

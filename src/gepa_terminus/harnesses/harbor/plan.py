@@ -16,6 +16,8 @@ LOCAL_DOCKER = "gepa_terminus.harnesses.harbor.local_docker:LocalDocker"
 
 PROMPT_FILE = "instruction_prompt.txt"
 FUNCTION_FILE = "function.pickle"
+AGENT_ERROR_FILE = "agent-error.txt"
+"""In a trial's folder: why the agent cannot be built for any task."""
 TIDY_MARK = "tidy"
 """In a trial's scratch folder: Harbor took the sandbox down itself."""
 

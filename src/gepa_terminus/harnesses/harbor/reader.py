@@ -70,7 +70,7 @@ class Result(Stage):
 def is_trial(folder: Path, subfolders: list[str], files: list[str]) -> bool:
     """A job's folder has a config.json and a result.json too."""
     present = [name for name in ("config.json", "result.json") if name in files]
-    if "trial.log" in files or (present and "verifier" in subfolders):
+    if "trial.log" in files or (present and "verifier" in subfolders + files):
         return True
     return any("trial_name" in read_json(folder, name) for name in present)
 

@@ -1,6 +1,6 @@
 """What we know about a trial and Harbor does not keep."""
 
-from gepa_terminus.harnesses.tb.record import AgentRecord
+from gepa_terminus.harnesses.record import AgentRecord
 
 PRIVATE_LOGS = "host-logs"
 """Below a running trial's folder: our agents' logs, where nothing from the container can replace them."""

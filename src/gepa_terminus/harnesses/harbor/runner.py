@@ -5,7 +5,6 @@ import json
 import logging
 import math
 import shlex
-import tempfile
 import threading
 import time
 from collections import deque
@@ -17,19 +16,26 @@ from typing import Any
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
+from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
-from gepa_terminus.harnesses.files import read_json, read_text
+from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.harbor.activity import activity_of
 from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
 from gepa_terminus.harnesses.harbor.dataset import REGISTRY_NAME, cache_folder, list_tasks
 from gepa_terminus.harnesses.harbor.host.agent import HostAgent
 from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, remove_trial
 from gepa_terminus.harnesses.harbor.options import flags, trial_options
-from gepa_terminus.harnesses.harbor.plan import CHILD, HOST, LAUNCHER, PROMPT_FILE, TERMINUS, Plan, Setup
-from gepa_terminus.harnesses.launcher import Call, Command
-from gepa_terminus.harnesses.verifier_output import telling_line
-from gepa_terminus.redaction import redact
+from gepa_terminus.harnesses.harbor.plan import (
+    AGENT_ERROR_FILE,
+    CHILD,
+    HOST,
+    LAUNCHER,
+    PROMPT_FILE,
+    TERMINUS,
+    Plan,
+    Setup,
+)
 from gepa_terminus.skills import skill_name, write_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Trial
@@ -110,21 +116,12 @@ class Harbor:
             self._ask("download", [self.dataset, self.registry, str(folder)], trouble)
         return folder
 
-    def _ask(self, function: str, args: list[str], trouble: str) -> Any:
+    def _ask(self, function: str, args: list[str], trouble: str) -> dict[str, Any]:
         """Call a function of `child.py`."""
         _warm_up()
-        with tempfile.TemporaryDirectory(prefix="gepa-terminus-") as name:
-            scratch = Path(name)
-            call = Call(function=f"{CHILD}:{function}", args=[str(scratch / "answer"), *args])
-            child = LAUNCHER.start(Command(call=call, cwd=self._cwd, log=scratch / "log"))
-            try:
-                child.wait(self.stall_seconds + 600)
-            finally:
-                child.stop()
-            if "result" in (answer := read_json(scratch, "answer")):
-                return answer["result"]
-            error = answer.get("error") or telling_line(read_text(scratch, "log")) or "Harbor did not start"
-            raise HarnessError(f"{trouble}: {redact(error)}")
+        return ask_child(
+            LAUNCHER, f"{CHILD}:{function}", args, self._cwd, self.stall_seconds, trouble + ": {}."
+        )
 
     def _inspect(self) -> Setup:
         with self._lock:
@@ -221,6 +218,11 @@ class Harbor:
         return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
 
     def _conclude(self, attempt: Attempt) -> Generator[Trial, None, None]:
+        if error := read_text(attempt.plan.folder, AGENT_ERROR_FILE):
+            raise HarnessError(
+                f"Cannot build the agent {self.agent} for the model {attempt.plan.model_name}. "
+                f"Check agent_kwargs and the model's name. The agent said: {error}"
+            )
         trial = attempt.trial()
         yield trial
         if self.environment == "docker" and trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):

@@ -11,6 +11,7 @@ from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
 from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.delivery import terminus_template, without_advice
 from gepa_terminus.harnesses.harbor.episode import Episode, SupervisedAgent
 from gepa_terminus.redaction import redact_known
 
@@ -72,9 +73,7 @@ class Terminus(SupervisedAgent, Terminus2):
         self.patience = self.options.patience
         if self.options.instruction_prompt_path:
             prompt = Path(self.options.instruction_prompt_path).read_bytes().decode()
-            literal = prompt.replace("{", "{{").replace("}", "}}")  # Terminus calls str.format.
-            _advice, _, reply_format_and_task = self._prompt_template.partition("\n\n")
-            self._prompt_template: str = "\n\n".join(filter(None, [literal, reply_format_and_task]))
+            self._prompt_template: str = terminus_template(prompt, without_advice(self._prompt_template))
 
     def _init_llm(
         self, llm_backend: Any, llm_kwargs: dict[str, Any] | None, **options: Any

@@ -17,6 +17,7 @@ from terminal_bench.terminal.tmux_session import TmuxSession
 
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.harnesses.clock import AgentClock, describe
+from gepa_terminus.harnesses.delivery import terminus_template, without_advice
 from gepa_terminus.harnesses.tb.model import SupervisedModel
 from gepa_terminus.harnesses.tb.supervision import Supervision, TimedSession, time_limit_of
 from gepa_terminus.harnesses.tb.terminal import AgentTerminal
@@ -68,8 +69,7 @@ class PromptedAgent(BaseAgent):
             instruction_prompt = Path(instruction_prompt_path).read_bytes().decode()
         self.instruction_prompt = instruction_prompt
         if instruction_prompt is not None:
-            literal = instruction_prompt.replace("{", "{{").replace("}", "}}")  # Terminus calls str.format.
-            self._prompt_template = "\n\n".join(filter(None, [literal, self._frame()]))
+            self._prompt_template = terminus_template(instruction_prompt, self._frame())
 
     def _frame(self) -> str:
         """The part of the first message that is not optimized: the task, the reply format and the screen."""
@@ -165,8 +165,7 @@ class Terminus2Wrapper(PromptedAgent, Terminus2):
         return "gepa-terminus-2"
 
     def _frame(self) -> str:
-        _advice, _, reply_format_and_task = self._prompt_template.partition("\n\n")
-        return reply_format_and_task
+        return without_advice(self._prompt_template)
 
     def _handle_llm_interaction(self, *args: Any, **kwargs: Any) -> Any:
         commands, is_task_complete, feedback = super()._handle_llm_interaction(*args, **kwargs)

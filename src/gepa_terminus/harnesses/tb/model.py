@@ -13,19 +13,9 @@ from terminal_bench.utils.anthropic_caching import add_anthropic_caching
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import AgentClock, describe
+from gepa_terminus.harnesses.replies import EmptyReplyError, billed_usage, refusal_of
 from gepa_terminus.harnesses.tb.supervision import Supervision
-from gepa_terminus.pricing import usage_of_reply
 from gepa_terminus.redaction import redact_known
-
-_MOST_EMPTY_REPLIES = 3
-
-
-class EmptyReplyError(Exception):
-    """Retried like an outage at first. Empty replies are paid for, so a run of them is final."""
-
-    def __init__(self, count: int) -> None:
-        super().__init__("the model sent an empty reply")
-        self.status_code = 422 if count >= _MOST_EMPTY_REPLIES else None
 
 
 class SupervisedModel(LiteLLM):
@@ -85,25 +75,17 @@ class SupervisedModel(LiteLLM):
             response_format=response_format,
             **options | self._options,
         )
-        usage = usage_of_reply(reply.model_dump(warnings=False), self._model_name)
-        # litellm's own figure knows of price tiers and of what a router charged.
-        cost = reply._hidden_params.get("response_cost") or usage.cost
-        self.supervision.record.usage += usage.model_copy(update={"cost": cost})
+        self.supervision.record.usage += billed_usage(reply, self._model_name)
         choice = reply.choices[0]
-        if not (choice.message.content or _refusal_of(choice) or choice.finish_reason == "length"):
+        if not (choice.message.content or refusal_of(choice) or choice.finish_reason == "length"):
             self._empty_replies += 1
             raise EmptyReplyError(self._empty_replies)
         self._empty_replies = 0
         return reply
 
     def _text_of(self, choice: Any) -> str:
-        if refusal := _refusal_of(choice):
+        if refusal := refusal_of(choice):
             self.supervision.stop(Cause.REFUSAL, refusal)
         if choice.finish_reason == "length":
             raise OutputLengthExceededError("finish_reason was length", choice.message.content or "")
         return choice.message.content
-
-
-def _refusal_of(choice: Any) -> str:
-    refusal = (getattr(choice.message, "provider_specific_fields", None) or {}).get("refusal")
-    return refusal or ("finish_reason was content_filter" if choice.finish_reason == "content_filter" else "")

@@ -1,6 +1,5 @@
 """`tb` run folders into trials."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
@@ -11,8 +10,8 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_json, seconds_between
+from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
-from gepa_terminus.harnesses.tb.record import AgentRecord
 from gepa_terminus.harnesses.tb.run_log import RunLog
 from gepa_terminus.harnesses.verifier_output import checks_with_messages, first_failure, telling_line
 from gepa_terminus.redaction import redact
@@ -131,14 +130,13 @@ def _above(folder: Path) -> Iterator[str]:
 def _find(root: Path, taken: Taken) -> tuple[dict[Path, Result | None], dict[str, Listed]]:
     """The trial folders with their results, and the lists of the run folders."""
     folders, listed = {}, {}
-    for parent, subfolders, files in os.walk(root):
-        folder = Path(parent)
+    for folder, subfolders, files in root.walk():
         content = read_json(folder, "results.json") if "results.json" in files else {}
-        if "is_resolved" in content or len(_TRIAL_FOLDERS.intersection(subfolders)) > 1:
+        if "is_resolved" in content or len(_TRIAL_FOLDERS.intersection(subfolders + files)) > 1:
             folders[folder] = parse_result(content)
             subfolders.clear()  # The agent could write below here, so nothing there is a verdict.
         elif "results" in content:
-            listed[parent] = _listed_in(content)
+            listed[str(folder)] = _listed_in(content)
         elif taken(folder, subfolders, files):
             subfolders.clear()
     return folders, listed

@@ -18,6 +18,7 @@ import yaml
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
+from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.datasets import digest_of, require_known
 from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
@@ -25,7 +26,7 @@ from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.tb.activity import activity_of
 from gepa_terminus.harnesses.tb.command import command_for
 from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
-from gepa_terminus.harnesses.tb.setup import CHILD, LAUNCHER, Setup, agent_arguments, ask_child, choose_agent
+from gepa_terminus.harnesses.tb.setup import CHILD, LAUNCHER, Setup, agent_arguments, choose_agent
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL, longest_trial, stage_task
 from gepa_terminus.harnesses.tb.watching import watch
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
@@ -92,7 +93,10 @@ class TerminalBench:
         trouble = (
             f"Cannot download {self.dataset}: {{}}. Check its name and the network, or give a local folder."
         )
-        return Path(ask_child("download", [name, version], self._cwd, trouble)["folder"])
+        return Path(self._ask("download", [name, version], trouble)["folder"])
+
+    def _ask(self, function: str, args: list[str], trouble: str) -> dict[str, Any]:
+        return ask_child(LAUNCHER, f"{CHILD}:{function}", args, self._cwd, self.stall_seconds, trouble)
 
     def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
         if set(candidate) != {PROMPT}:
@@ -111,7 +115,7 @@ class TerminalBench:
                 dataset = self._folder_of(next(iter(self.tasks()))).parent
                 args = [self.agent, json.dumps(self.agent_kwargs), str(dataset)]
                 trouble = f"Cannot use the agent {self.agent}: {{}}."
-                self._setup = Setup(**ask_child("inspect_setup", args, self._cwd, trouble))
+                self._setup = Setup(**self._ask("inspect_setup", args, trouble))
             return self._setup
 
     def _folder_of(self, task_id: str) -> Path:

@@ -2,17 +2,14 @@
 
 import ast
 import json
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses.files import read_json, read_text
-from gepa_terminus.harnesses.launcher import Call, Command, Launcher
-from gepa_terminus.redaction import redact, require_no_secrets
+from gepa_terminus.harnesses.launcher import Launcher
+from gepa_terminus.redaction import require_no_secrets
 
 CHILD = "gepa_terminus.harnesses.tb.child"
 LAUNCHER = Launcher(preload=CHILD)
@@ -64,16 +61,3 @@ def _literal(value: Any) -> str:
     if isinstance(value, str) and value.startswith("/") and "=" not in value:
         return value  # No literal starts with a slash, so a path can go as it is.
     return repr(value).replace("=", r"\x3d")
-
-
-def ask_child(function: str, args: list[str], cwd: Path, trouble: str) -> dict[str, Any]:
-    """Call a function of `child.py`. If it raises, the error goes into `trouble` in place of `{}`."""
-    with tempfile.TemporaryDirectory(prefix="gepa-terminus-") as name:
-        scratch = Path(name)
-        call = Call(function=f"{CHILD}:{function}", args=[str(scratch / "answer"), *args])
-        child = LAUNCHER.start(Command(call=call, cwd=cwd, log=scratch / "log"))
-        child.wait()
-        if answer := read_json(scratch, "answer"):
-            return answer
-        error = read_text(scratch, "log").strip().rpartition("\n")[2] or "tb did not start"
-        raise HarnessError(trouble.replace("{}", redact(error).rstrip(".")))

@@ -7,8 +7,7 @@ from typing import Any
 import yaml
 
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS
-from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, load_yaml
-from gepa_terminus.harnesses.tb.record import TIME_LIMIT_KEY
+from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, TIME_LIMIT_KEY, load_yaml
 
 OWNER_LABEL = "gepa-terminus.run"
 

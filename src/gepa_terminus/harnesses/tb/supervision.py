@@ -11,7 +11,8 @@ from terminal_bench.terminal.tmux_session import TmuxSession
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import AgentClock
 from gepa_terminus.harnesses.files import read_json
-from gepa_terminus.harnesses.tb.record import TIME_LIMIT_KEY, AgentRecord
+from gepa_terminus.harnesses.record import AgentRecord
+from gepa_terminus.harnesses.tb.dataset import TIME_LIMIT_KEY
 from gepa_terminus.redaction import redact
 
 

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gepa_terminus.causes import RULES
-from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.delivery import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses.files import read_json, read_text
 from gepa_terminus.harnesses.launcher import Child
+from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes
 from gepa_terminus.harnesses.tb.reader import RunFolder, parse_result, read_trial, unfinished_trial
-from gepa_terminus.harnesses.tb.record import AgentRecord
 from gepa_terminus.harnesses.verifier_output import telling_line
-from gepa_terminus.redaction import redact_known
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 
@@ -25,7 +24,7 @@ _POLL_SECONDS = 0.1
 
 def watch(child: Child, run: Run, task_ids: list[str], patience: float) -> Iterator[Trial]:
     """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run."""
-    waiting = {task_id: run.folder / task_id / f"{task_id}.1-of-1.{run.folder.name}" for task_id in task_ids}
+    waiting = {task_id: trial_folder(run, task_id) for task_id in task_ids}
     last_news, list_size, any_doomed = time.monotonic(), 0, False
     while True:
         stalled = time.monotonic() - last_news > patience
@@ -50,6 +49,10 @@ def watch(child: Child, run: Run, task_ids: list[str], patience: float) -> Itera
             yield unfinished_trial(
                 folder, task_id, "it was cancelled" if run.cancelled.is_set() else evidence
             )
+
+
+def trial_folder(run: Run, task_id: str) -> Path:
+    return run.folder / task_id / f"{task_id}.1-of-1.{run.folder.name}"
 
 
 def _size_of(path: Path) -> int:
@@ -84,15 +87,10 @@ def _confirm_delivery(folder: Path, run: Run) -> None:
     record = AgentRecord.load(folder)
     opening = record.opening if record else Episodes(folder).opening
     if opening is None:
-        logger.warning("%s logs no request, so nothing shows that the prompt reached the model.", folder)
-    elif _comparable(run.candidate[PROMPT]) not in _comparable(opening):
-        raise HarnessError(
-            f"The prompt did not reach the model unchanged in {folder}, so its score would say nothing about "
-            f"it. The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, "
-            "and put that text, without formatting it, into its first request."
+        logger.warning(UNCONFIRMED, folder)
+    elif not was_sent(run.candidate[PROMPT], opening):
+        raise undelivered(
+            folder,
+            f"The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, "
+            "and put that text, without formatting it, into its first request.",
         )
-
-
-def _comparable(text: str) -> str:
-    # An agent of the user's own may read the file in text mode, and trim it.
-    return redact_known("\n".join(text.strip().splitlines()))

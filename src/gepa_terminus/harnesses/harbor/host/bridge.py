@@ -15,12 +15,13 @@ from harbor.models.agent.context import AgentContext
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.harbor.episode import EMPTY_REPLY, Stopped, SupervisedAgent
+from gepa_terminus.harnesses.harbor.episode import Stopped, SupervisedAgent
 from gepa_terminus.harnesses.harbor.host.container import Container
 from gepa_terminus.harnesses.harbor.host.journal import Journal
 from gepa_terminus.harnesses.harbor.host.sandbox import ContextOverflowError, Execution, SandboxError
 from gepa_terminus.harnesses.harbor.host.worker import Worker
 from gepa_terminus.harnesses.harbor.trajectory import Json, text_of
+from gepa_terminus.harnesses.replies import EMPTY_REPLY
 from gepa_terminus.pricing import priced
 from gepa_terminus.redaction import redact_known
 from gepa_terminus.task import Candidate

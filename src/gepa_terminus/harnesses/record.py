@@ -1,4 +1,4 @@
-"""What the packaged agent knows about its episode and `tb` does not keep."""
+"""What our own agents know about their episode and no harness keeps."""
 
 from pathlib import Path
 from typing import Self
@@ -10,12 +10,10 @@ from gepa_terminus.harnesses.files import read_json
 from gepa_terminus.usage import Usage
 
 FILE_NAME = "agent-record.json"
-TIME_LIMIT_KEY = "agent_time_limit_sec"
-"""In a staged task.yaml: the task's true limit, where `tb`'s own has been given an allowance."""
 
 
 class AgentRecord(BaseModel):
-    """Kept in the trial's own folder, which, unlike agent-logs/, the container cannot reach."""
+    """Kept in the trial's own folder, which, unlike the agent's logs, the container cannot reach."""
 
     version: int = 1
     model_name: str = ""

@@ -1,0 +1,30 @@
+"""What our own agents make of one of litellm's replies, on any harness."""
+
+from typing import Any
+
+from gepa_terminus.pricing import usage_of_reply
+from gepa_terminus.usage import Usage
+
+EMPTY_REPLY = "the model sent an empty reply"
+_MOST_EMPTY_REPLIES = 3
+
+
+class EmptyReplyError(Exception):
+    """Retried like an outage at first. Empty replies are paid for, so a run of them is final."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(EMPTY_REPLY)
+        self.status_code = 422 if count >= _MOST_EMPTY_REPLIES else None
+
+
+def billed_usage(reply: Any, model_name: str, counts: dict[str, Any] | None = None) -> Usage:
+    """`counts` stands in for the reply's own token counts, where those go by other names."""
+    usage = usage_of_reply({"usage": counts} if counts else reply.model_dump(warnings=False), model_name)
+    # litellm's own figure knows of price tiers and of what a router charged.
+    return usage.model_copy(update={"cost": reply._hidden_params.get("response_cost") or usage.cost})
+
+
+def refusal_of(choice: Any) -> str:
+    """Why the model would not answer; empty if it did."""
+    refusal = (getattr(choice.message, "provider_specific_fields", None) or {}).get("refusal")
+    return refusal or ("finish_reason was content_filter" if choice.finish_reason == "content_filter" else "")
