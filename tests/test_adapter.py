@@ -137,7 +137,7 @@ def test_a_trial_survives_its_summary():
 
 def test_the_library_loads_neither_litellm_nor_a_harness():
     script = (
-        "import sys; from gepa_terminus import TerminusAdapter, compare, optimize, read_run; TerminusAdapter();"
-        "print({'litellm', 'terminal_bench', 'harbor'} & sys.modules.keys())"
+        "import sys; from gepa_terminus import TerminusAdapter, compare, optimize, read_run;"
+        "TerminusAdapter(); print({'litellm', 'terminal_bench', 'harbor'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -140,7 +140,7 @@ class TerminusAdapter:
             for component in components_to_update
         }
         if any(dataset.values()):
-            self._stalls.note_reflection()
+            self._stalls.note_reflection(candidate)
         return dataset
 
     def get_adapter_state(self) -> dict[str, Any]:

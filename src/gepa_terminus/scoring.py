@@ -1,5 +1,6 @@
 """A trial into the number that gepa maximizes."""
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import wraps
@@ -29,6 +30,10 @@ def checks(trial: Trial) -> float:
 
 
 _SCORERS: dict[str, Scorer] = {"partial": partial, "resolved": resolved, "checks": checks}
+
+
+def is_built_in(score: Scorer) -> bool:
+    return inspect.unwrap(score) in _SCORERS.values()
 
 
 def scorer(scoring: Scoring) -> Scorer:

@@ -61,6 +61,7 @@ def test_a_leak_is_cut_out_or_else_rejected(leak):
     [
         "Write results to /app/answer.txt.",
         "Search with grep, and read README.md.",
+        "Start by listing /app/, and try the network with curl example.com.",
         "End each file with a newline.",
         "Send noise to /dev/null, and wait 100 seconds at most.",
     ],

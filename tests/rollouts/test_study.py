@@ -63,7 +63,10 @@ def test_trials_that_finished_before_the_credit_ran_out_are_kept(adapter_of):
 
 
 def test_another_process_is_refused_until_the_study_is_closed(adapter_of, tmp_path):
-    script = "import sys, pathlib; from gepa_terminus.rollouts.study import Study; Study(pathlib.Path(sys.argv[1]), None).open()"
+    script = (
+        "import sys, pathlib; from gepa_terminus.rollouts.study import Study;"
+        "Study(pathlib.Path(sys.argv[1]), None).open()"
+    )
     command = [sys.executable, "-c", script, tmp_path]
     with adapter_of() as adapter:
         adapter.evaluate(BATCH, CANDIDATE)

@@ -242,3 +242,64 @@ def test_a_changed_study_is_refused_by_name(tmp_path, change):
     with pytest.raises(StudyError, match=change):
         run(adapter, sets=(TRAIN, val, TEST), seed_prompt="Other." if change.startswith("seed") else SEED)
     assert adapter.harness.calls == []
+
+
+def test_a_winners_ungraded_validation_tasks_do_not_raise_its_score():
+    def behave(prompt, task):
+        if task in NAMES[8:10]:
+            return "timeout" if prompt == SEED else "provider"
+        return "passed" if task >= NAMES[8] or prompt != SEED else "timeout"
+
+    result = run(fake_adapter(behave), babbler(), sets=(TRAIN, VAL))
+    assert result.best_candidate[PROMPT] != SEED
+    assert result.best_score == result.gepa_result.val_aggregate_scores[0] == pytest.approx(4 / 6)
+
+
+@pytest.mark.parametrize("slots", [1, 6, 32])
+def test_the_smallest_budget_that_is_accepted_buys_a_tested_proposal(slots):
+    with pytest.raises(BudgetError, match="takes 37 trials"):
+        run(fake_adapter(needs_habit), max_metric_calls=36)
+    result = run(
+        fake_adapter(needs_habit, n_concurrent=slots), lambda _: " ".join(HABITS), max_metric_calls=37
+    )
+    assert (result.comparison.n_tasks, result.comparison.verdict) == (10, "improved")
+
+
+def test_a_cost_limit_that_looks_hopeless_risks_one_trial():
+    adapter = fake_adapter(needs_habit, n_concurrent=32)
+    with pytest.raises(BudgetError, match="single proposal"):
+        run(adapter, max_cost=0.7)
+    assert len(adapter.harness.calls) == 1
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_an_edit_that_helps_only_tasks_that_it_was_not_written_for_can_still_win(habit):
+    result = run(fake_adapter(needs_habit, n_concurrent=1), lambda _: f"Always {habit}.")
+    assert result.best_candidate[PROMPT] == f"Always {habit}."
+
+
+@pytest.mark.parametrize("offset", [0, 1, 10])
+def test_a_scoring_function_steers_on_any_scale(offset):
+    def behave(prompt, task):
+        return made_up(task, "passed", cost=0.9 if prompt == SEED else 0.1)
+
+    adapter = fake_adapter(behave, scoring=lambda trial: offset - trial.usage.cost)
+    result = run(adapter, babbler(), sets=(TRAIN, VAL), max_metric_calls=40)
+    assert result.best_score == pytest.approx(offset - 0.1)
+    assert result.gepa_result.best_candidate == result.best_candidate
+
+
+def test_broken_held_out_tasks_do_not_use_up_the_others_trials():
+    adapter = fake_adapter(
+        lambda prompt, task: "sandbox" if task in NAMES[14:16] else needs_habit(prompt, task)
+    )
+    comparison = run(adapter, lambda _: " ".join(HABITS), max_metric_calls=40).comparison
+    assert (comparison.n_tasks, comparison.left_out) == (8, tuple(NAMES[14:16]))
+
+
+def test_held_out_tasks_lost_to_an_outage_are_made_up_for(tmp_path):
+    def outage(prompt, task):
+        return "provider" if task in NAMES[14:16] else needs_habit(prompt, task)
+
+    assert run(fake_adapter(outage, study_dir=tmp_path), max_metric_calls=300).comparison.n_tasks == 8
+    assert run(fake_adapter(needs_habit, study_dir=tmp_path), max_metric_calls=300).comparison.n_tasks == 10

@@ -10,9 +10,11 @@ from gepa_terminus.trial import Trial
 _PATH = re.compile(r"(?<![\w/.-])(?:/[\w.-]+){2,}|(?<![\w.-])[\w-]{2,}\.[a-z][a-z0-9]{1,4}(?![\w(])")
 _VALUE = re.compile(r"(?<![\w.-])(?=[\w.-]{0,60}\d)[\w.-]{3,}(?<![.-])")
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{4,80})\1""")
+_EMPTIED_FENCE = re.compile(r"^```\w+\n```$\n?", re.M)
 _EVERYDAY = re.compile(
     r"/(dev|proc|sys|bin|sbin|usr|lib)/.*|/etc/(os-release|hosts|passwd)|/var/log|readme\.\w+|requirements\.txt"
     r"|setup\.py|pyproject\.toml|package\.json|tar\.gz|utf-?(8|16)|python3|base64|sha\d+|md5|x86_64|ipv[46]"
+    r"|/app/?|(www\.)?(example|github|google)\.(com|org)"
     r"|0?o?[0-7][0-5]{2}|[1-9]0+|\d\.\d|1024|127\.0\.0\.1|0\.0\.0\.0"
 )
 
@@ -68,7 +70,7 @@ class LeakScreen:
             kept = [s for s in sentences if not any(_mentions(s.lower(), leak) for leak in leaks)]
             if kept:
                 lines.append(line if kept == sentences else " ".join(kept))
-        return "\n".join(lines).strip()
+        return _EMPTIED_FENCE.sub("", "\n".join(lines)).strip()
 
 
 def _paths(text: str) -> list[str]:

@@ -1,33 +1,47 @@
 """Finds the new prompt in a reflection model's reply."""
 
 import re
+from typing import NamedTuple
 
 _THOUGHT_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.I)
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.I)
 _FENCE = re.compile(r"^ {0,3}(`{3,})(?!`)|(?<!`)(`{3,})[ \t]*$", re.M)
+_LANGUAGE = re.compile(r"([\w+-]{0,20})[ \t]*\n")
+_PROSE_LANGUAGES = ("", "text", "txt", "plaintext", "markdown", "md", "prompt")
 _ANNOUNCEMENT = re.compile(
-    r"\b(new|improved|revised|updated|final|here)\b.{0,60}\b(prompt|instruction|skill|text|version)", re.I
+    r"\b(new|improved|revised|updated|final|here is the) (\w+ )?(prompt|instructions?|skill|version)\b", re.I
+)
+_COMMENTARY = re.compile(r"\b(the (agent|assistant|model)|prompt|instruction|trial|feedback)s?\b", re.I)
+_EXAMPLE = re.compile(r"\b(example|like this|such as|format|template|e\.g)\b", re.I)
+_REFUSAL = re.compile(
+    r"\W*(?:unfortunately,? |as an ai[\w ]{0,30}, )?(sorry|i(.?m| am) (sorry|afraid|unable|not able)"
+    r"|i (apologi[sz]e|can.?t|cannot|won.?t|will not|must decline|refuse))\b",
+    re.I,
+)
+_NO_CHANGE = re.compile(r"\W*(no (changes?|edits?) (is|are|needed)|the current (prompt|text) is)\b", re.I)
+_MUSING = re.compile(
+    r"\W*((okay|ok|alright|hmm+|wait|so|well)[,.]|let me\b|let.s (analy|look at|see\b)|first,? i\b|i.ll\b"
+    r"|i (need|should|will|think|see|notice)\b|we need to|the user (wants|asks|is)|looking at the"
+    r"|the (agent|assistant) (failed|did|keeps|ran)\b)",
+    re.I,
 )
 _DANGLING = re.compile(r"(,|\b(the|an?|and|or|but|because|which|that|to|of|with|is|was))$")
-_LANGUAGE = re.compile(r"[\w+-]{0,20}[ \t]*\n")
-_REFUSAL = re.compile(
-    r"\W*(sorry|i(.?m| am) (sorry|afraid|unable|not able)|i apologi[sz]e"
-    r"|unfortunately|i (can.?t|cannot|won.?t|will not|must decline|refuse))\b",
-    re.I,
-)
-_MUSING = re.compile(
-    r"\W*(okay|ok|alright|hmm+|wait|so,|well,|let me|let.?s|first,? i|i (need|should|will|think|see|notice)"
-    r"|i.ll|we need to|the user (wants|asks|is)|looking at|the (agent|assistant) (failed|did|keeps))\b",
-    re.I,
-)
 
 
 class Rejected(Exception):
     """A reflection gave no usable candidate. The message completes "because"."""
 
 
+class _Block(NamedTuple):
+    start: int
+    end: int
+    text: str
+    is_code: bool
+    introduction: str
+
+
 def extract_prompt(reply: str) -> str:
-    """The text of the reply's outer code fence, or the whole reply if it has none."""
+    """The text of the fenced block that holds the prompt, or the whole reply if none does."""
     reply = _without_thoughts(reply.replace("\r\n", "\n"))
     fenced = _fenced_text(reply)
     text = (reply if fenced is None else fenced).strip()
@@ -35,6 +49,8 @@ def extract_prompt(reply: str) -> str:
         raise Rejected("the reply was empty")
     if _REFUSAL.match(text):
         raise Rejected(f"the reply was a refusal: {text[:100]!r}")
+    if fenced is None and _NO_CHANGE.match(text):
+        raise Rejected("the text was unchanged")
     if fenced is None and _MUSING.match(text):
         raise Rejected(f"the reply was reasoning, with no finished prompt in it: {text[:100]!r}")
     if fenced is None and _DANGLING.search(text[-20:]):
@@ -52,39 +68,59 @@ def _without_thoughts(reply: str) -> str:
 
 
 def _fenced_text(reply: str) -> str | None:
-    inline = list(re.finditer(r"(`{3,})", reply))
+    inline = list(re.finditer(r"`{3,}", reply))
     fences = inline if len(inline) == 2 else list(_FENCE.finditer(reply))
-    if not fences:
-        return None
-    longest = max(len(fence[0].strip()) for fence in fences)
-    fences = [fence for fence in fences if len(fence[0].strip()) == longest]
+    longest = max((fence[0].count("`") for fence in fences), default=0)
+    fences = [fence for fence in fences if fence[0].count("`") == longest]
     if len(fences) % 2:
         raise Rejected("the reply was cut off inside a code fence")
-    announced = [fence for fence in fences[::2] if _ANNOUNCEMENT.search(_line_before(reply, fence))]
-    opener = announced[-1] if announced else fences[-2] if longest > 3 else fences[0]
-    body = reply[opener.end() : fences[-1].start()]
-    language = _LANGUAGE.match(body)
-    around = (reply[: opener.start()] + reply[fences[-1].end() :]).strip()
-    # An unfenced prompt may hold examples in fences of their own, and none of those is the prompt.
-    first_block = reply[opener.end() : fences[fences.index(opener) + 1].start()]
-    nested = len(fences) > 2 and _names_code(reply[fences[1].end() :].partition("\n")[0])
-    example = _names_code(language[0] if language else "") or (
-        not nested and _is_example(first_block, around)
-    )
-    if around and example and not announced and longest == 3:
+    if longest > 3:  # As asked for, and never ambiguous.
+        return _block(reply, *fences[-2:]).text
+    blocks = [block for block in _outer_blocks(reply, fences) if not block.is_code]
+    if announced := [block for block in blocks if _ANNOUNCEMENT.search(block.introduction)]:
+        return announced[-1].text
+    if not blocks:
         return None
-    return body[language.end() :] if language else body
+    # What remains is a prompt with commentary around it, or an unfenced prompt with an example inside.
+    block = max(reversed(blocks), key=lambda block: len(block.text))
+    around = (reply[: block.start] + reply[block.end :]).strip()
+    is_prose = re.search(r"[a-z]{2}[.!](\s|$)", block.text) or len(block.text.split()) > 12
+    looks_like_example = _EXAMPLE.search(block.introduction) or (
+        not is_prose and len(around) > len(block.text)
+    )
+    is_prompt = not looks_like_example or (is_prose and _COMMENTARY.search(around))
+    return block.text if is_prompt else None
+
+
+def _block(reply: str, opener: re.Match[str], closer: re.Match[str]) -> _Block:
+    body = reply[opener.end() : closer.start()]
+    language = _LANGUAGE.match(body)
+    return _Block(
+        opener.start(),
+        closer.end(),
+        text=body[language.end() :] if language else body,
+        is_code=bool(language and language[1].lower() not in _PROSE_LANGUAGES),
+        introduction=_line_before(reply, opener),
+    )
+
+
+def _outer_blocks(reply: str, fences: list[re.Match[str]]) -> list[_Block]:
+    """gepa's convention nests fences of one length. An inner one opens with a language, or after a colon."""
+    blocks: list[_Block] = []
+    opened: list[re.Match[str]] = []
+    for place, fence in enumerate(fences):
+        language = _LANGUAGE.match(reply, fence.end())
+        opens_inner = (language and language[1]) or _line_before(reply, fence).endswith(":")
+        if not opened or (len(opened) == 1 and opens_inner and len(fences) - place > 2):
+            opened.append(fence)
+        elif (opener := opened.pop()) and not opened:
+            blocks.append(_block(reply, opener, fence))
+    # A prompt that fills the reply may hold bare fences that seem to end one block and start another.
+    whole = fences and not (reply[: fences[0].start()] + reply[fences[-1].end() :]).strip()
+    if whole and not any(block.is_code or _ANNOUNCEMENT.search(block.introduction) for block in blocks):
+        return [_block(reply, fences[0], fences[-1])]
+    return blocks
 
 
 def _line_before(reply: str, fence: re.Match[str]) -> str:
     return reply[max(fence.start() - 300, 0) : fence.start()].rstrip().rpartition("\n")[2]
-
-
-def _names_code(language: str) -> bool:
-    return language.strip().lower() not in ("", "text", "txt", "plaintext", "markdown", "md", "prompt")
-
-
-def _is_example(body: str, around: str) -> bool:
-    """It is a few commands, in less room than the text around it."""
-    reads_as_prose = re.search(r"[a-z]{2}[.!](\s|$)", body) or len(body.split()) > 12
-    return len(around) > len(body) and not reads_as_prose

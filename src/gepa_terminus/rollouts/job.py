@@ -17,6 +17,8 @@ class Job:
     """A stored trial is reused only for the purpose that it was run for."""
     priority: float = 0
     """Lower starts sooner."""
+    retry_priority: float | None = None
+    """Left out, a retry keeps its place."""
     fresh: bool = False
     """Run it even if the study holds such a trial, which the caller has seen already."""
 

@@ -224,6 +224,7 @@ class Pool:
                 except HarnessError as error:
                     flight.order.error = flight.order.error or error
             if job.tries and job.may_retry(self._max_retries):
+                job.priority = job.priority if job.retry_priority is None else job.retry_priority
                 self._enqueue(flight.order, [job])
             else:
                 self._finish(flight.order, job)

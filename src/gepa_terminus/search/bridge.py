@@ -8,7 +8,6 @@ front, the callbacks, the stoppers and the experiment logs.
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import Any, Self
 
 import gepa
@@ -37,6 +36,16 @@ def require_passable(options: Mapping[str, Any]) -> None:
             )
 
 
+@dataclasses.dataclass(frozen=True)
+class _Result(GEPAResult):
+    winner_idx: int | None = None
+    """None where a stopper ended gepa's loop before it had heard of the winner."""
+
+    @property
+    def best_idx(self) -> int:
+        return super().best_idx if self.winner_idx is None else self.winner_idx
+
+
 class Bridge:
     """gepa's adapter, sampler, reflector, acceptance criterion, validation policy and logger, in one."""
 
@@ -55,9 +64,9 @@ class Bridge:
         evidence, standings = self._evidence, self._pipeline.standings
         if not self._replay_only:
             self._pipeline.run_until(lambda: standings.is_validated(SEED))
-        if not evidence.val_scores(SEED):
             if standings.unvalidated(SEED):
                 raise self._pipeline.budget.too_small()
+        if not evidence.val_scores(SEED):
             raise HarnessError("No validation task could be graded. The warnings above say why for each.")
         stoppers = options.get("stop_callbacks") or []
         me: Any = self
@@ -79,23 +88,21 @@ class Bridge:
             },
         )
 
-    def completed(self, result: GEPAResult) -> GEPAResult:
+    def completed(self, result: GEPAResult, winner: int) -> GEPAResult:
         """The result with the validation trials that ended after gepa took each candidate in.
 
-        gepa ranks by the mean of whatever was evaluated, so two passes of two would beat 24 of 30. Here the
-        tasks that a candidate never ran count as 0, unless it has been through the whole set.
+        gepa's means are of whatever was evaluated, so two passes of two would beat 24 of 30.
         """
-        scores = [self._evidence.val_scores(number) for number in self._pool_order]
-        whole = [self._pipeline.standings.is_validated(number) for number in self._pool_order]
-        means = [
-            sum(each.values()) / (len(each) if done else len(self._evidence.val))
-            for each, done in zip(scores, whole, strict=True)
-        ]
-        return dataclasses.replace(
-            result,
-            val_subscores=scores,
-            val_aggregate_scores=means,
-            total_metric_calls=self._pipeline.budget.trials,
+        evidence, unvalidated = self._evidence, self._pipeline.standings.unvalidated
+        fields: dict[str, Any] = vars(result) | {
+            "val_subscores": [evidence.val_scores(number) for number in self._pool_order],
+            "val_aggregate_scores": [
+                evidence.val_mean(number, unvalidated(number)) for number in self._pool_order
+            ],
+            "total_metric_calls": self._pipeline.budget.trials,
+        }
+        return _Result(
+            **fields, winner_idx=self._pool_order.index(winner) if winner in self._pool_order else None
         )
 
     def log(self, message: str) -> None:
@@ -173,4 +180,5 @@ class Bridge:
         return self._pool_order.index(leader) if leader in self._pool_order else len(self._pool_order) - 1
 
     def get_valset_score(self, program_idx: int, state: Any) -> float:
-        return fmean(self._evidence.val_scores(self._pool_order[program_idx]).values())
+        number = self._pool_order[program_idx]
+        return self._evidence.val_mean(number)

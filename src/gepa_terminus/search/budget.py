@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from statistics import median_low
 
 from gepa_terminus.errors import BudgetError, require_at_least
 from gepa_terminus.pricing import Prices, price_of
@@ -16,6 +17,8 @@ _TEST_SHARE = 0.3
 _MOST_TEST_ATTEMPTS = 5
 _RETRY_SLACK = 0.05
 _COST_SLACK = 1.1
+_ENOUGH_FOR_A_MEAN = 8
+"""Before that many trials, one dear task would make the whole study look unaffordable."""
 
 
 class Budget:
@@ -36,11 +39,12 @@ class Budget:
         self.usage = self.reflection_usage = Usage()
         self.dollars = 0.0
         """What is known to be spent, reflection included."""
-        self.held_back: Callable[[Job], int] = lambda job: 0
+        self.held_back: Callable[[Job], float] = lambda job: 0
         """How many trials a job must leave for more important ones."""
         self.unpriced: Trial | None = None
         self.priced = False
         self._graded = 0
+        self._first_costs: list[float] = []
         self._trial_dollars = self._least_trial_cost = self.typical_trial_cost = 0.0
 
     def learn_prices(self, model_names: Iterable[str], prices: Prices) -> None:
@@ -59,7 +63,9 @@ class Budget:
     @property
     def trial_cost(self) -> float:
         """What a trial has cost on average, ungraded ones included. Before the first, the least it could."""
-        return self._trial_dollars / self._graded if self._graded else self._least_trial_cost
+        if self._graded >= _ENOUGH_FOR_A_MEAN:
+            return self._trial_dollars / self._graded
+        return median_low(self._first_costs or [self._least_trial_cost])
 
     @property
     def left(self) -> float:
@@ -73,7 +79,9 @@ class Budget:
         return min(by_count, (self.max_cost - self.dollars) // cost - self.running if cost else math.inf)
 
     def admit(self, job: Job) -> bool:
-        if self.left - self.held_back(job) < 1:
+        # Until some trial has shown the cost, those running could typically cost a tenth of the limit.
+        gamble = 0 if self._graded or job.tries else self.running * self.typical_trial_cost
+        if self.left - self.held_back(job) < 1 or (self.max_cost and gamble > self.max_cost / 10):
             return False
         self.trials += 1
         self.running += 1
@@ -96,6 +104,8 @@ class Budget:
         self._trial_dollars += cost
         self.ungraded += trial.outcome == "ungraded"
         self._graded += trial.outcome != "ungraded"
+        if trial.outcome != "ungraded" and self._graded < _ENOUGH_FOR_A_MEAN:
+            self._first_costs.append(cost)
         if trial.usage.cost is None and trial.outcome != "ungraded":
             self.unpriced = trial
 

@@ -1,5 +1,6 @@
 """Runs two candidates side by side."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from gepa_terminus.adapter import TerminusAdapter
@@ -57,7 +58,7 @@ def run_in_turns(
     longest_first = sorted(tasks, key=lambda task: -pool.expected_seconds(task.task_id))
     pairs = [
         [
-            Job(candidate, task, f"{purpose}/{name}", turn)
+            Job(candidate, task, f"{purpose}/{name}", turn, retry_priority=math.inf)
             for name, candidate in zip(SIDES, sides, strict=True)
         ]
         for turn, task in enumerate(longest_first * n_attempts)

@@ -1,13 +1,14 @@
 """Every trial of a search, by candidate and task, and what they add up to."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 
 import numpy as np
 
 from gepa_terminus.causes import Cause
-from gepa_terminus.scoring import Scorer
+from gepa_terminus.scoring import Scorer, is_built_in
 from gepa_terminus.search.belief import Belief
 from gepa_terminus.search.comparison import blamed_faults
 from gepa_terminus.search.lineage import SEED, Lineage
@@ -44,7 +45,9 @@ class Evidence:
         self._ungraded: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
         self._blamed: Counter[tuple[int, int]] = Counter()
         self._floors: dict[int, float] = {}
-        self._top = 1.0
+        self._observed: list[tuple[int, int, float, bool]] = []
+        self._lowest, self._highest = math.inf, -math.inf
+        self._passing_is_all = is_built_in(score)
         for number in range(1, len(lineage.proposals)):
             self.add_candidate(number)
 
@@ -85,19 +88,39 @@ class Evidence:
             self._passed[task] = trial
         self.runs[task] += 1
         self.seconds[task] += ((trial.seconds or 0) - self.seconds[task]) / self.runs[task]
+        scale, score = self._scale, self.score(trial)
+        self._lowest, self._highest = min(self._lowest, score), max(self._highest, score)
+        self._observed.append((candidate, task, score, trial.outcome == "failed"))
+        if self._scale == scale:
+            self._believe(*self._observed[-1])
+            return
+        self.belief, self._floors = Belief(len(self.tasks)), {}
+        for proposal in self.lineage.proposals[1 : len(self._graded)]:
+            self.belief.add_child(proposal.parent or SEED, EDIT_SPREAD)
+        for observation in self._observed:
+            self._believe(*observation)
+
+    @property
+    def _scale(self) -> tuple[float, float]:
+        """From 0 to 1, unless scores have been seen outside that."""
+        return (0, 1) if self._lowest >= 0 and self._highest <= 1 else (self._lowest, self._highest)
+
+    def _believe(self, candidate: int, task: int, score: float, failed: bool) -> None:
         # Partial credit that a task always gives is no sign of skill, so success starts at its worst failure.
-        score = self.score(trial)
-        self._top = max(self._top, score)
-        if trial.outcome == "failed":
+        if failed:
             self._floors[task] = min(self._floors.get(task, score), score)
-        floor = min(self._floors.get(task, 0), score)
-        success = (score - floor) / (self._top - floor) if self._top > floor else trial.outcome == "solved"
+        bottom, top = self._scale
+        floor = min(self._floors.get(task, bottom), score)
+        success = (score - floor) / (top - floor) if top > floor else not failed
         taught = task in self.lineage.proposals[candidate].shown
         self.belief.observe(candidate, task, success, _TAUGHT_TASK_WEIGHT if taught else 1)
 
     def needs_work(self, trial: Trial) -> bool:
-        """It failed, or it passed and a scoring function of the user's took something off."""
-        return trial.outcome == "failed" or self.score(trial) < 1
+        """It failed, or it passed and a scoring function of the user's might have given it more."""
+        if trial.outcome == "failed" or self._passing_is_all:
+            return trial.outcome == "failed"
+        bottom, top = self._scale
+        return self.score(trial) < top or bottom == top
 
     def graded(self, candidate: int, task: int) -> list[Trial]:
         return self._graded[candidate].get(task, [])
@@ -112,6 +135,17 @@ class Evidence:
         """By place in the validation set, for the tasks that the candidate has a graded trial of."""
         tried = self._graded[candidate]
         return {task - self.val.start: self.mean_score(candidate, task) for task in self.val if task in tried}
+
+    def val_mean(self, candidate: int, unrun: Collection[int] = ()) -> float:
+        """The mean validation score, on the same tasks for every candidate: those graded for the seed.
+
+        An ungraded task must decide nothing, so it gets the seed's score. An `unrun` one gets the lowest.
+        """
+        own, worst = self.val_scores(candidate), min(self._lowest, 0)
+        return fmean(
+            own.get(place, worst if self.val[place] in unrun else seeds)
+            for place, seeds in self.val_scores(SEED).items()
+        )
 
     def last_to_try(self, candidate: int, task: int) -> int:
         """The candidate, or else its nearest ancestor, that has a graded trial of the task."""

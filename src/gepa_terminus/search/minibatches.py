@@ -43,7 +43,7 @@ class Minibatches:
         evidence, reuse = self._evidence, self._tuning.reuse_failures
         # A recent ancestor's failure serves too, unless a later one has passed the task.
         recent = evidence.lineage.line_of(parent)[: 1 + _GENERATIONS * reuse]
-        usable, inherited = {}, set()
+        usable: dict[int, Trial] = {}
         for candidate in reversed(recent):
             for task, trials in evidence.tried(candidate).items():
                 if task in evidence.train:
@@ -52,10 +52,9 @@ class Minibatches:
                     usable.pop(task, None)
                     if self._uses[candidate, task] < uses * len(failed):
                         usable[task] = failed[-1]
-                        (inherited.discard if candidate == parent else inherited.add)(task)
-        chances = evidence.belief.chances(parent)
+        chances, own = evidence.belief.chances(parent), evidence.tried(parent)
         order = sorted(
-            usable, key=lambda t: (self._had_turn(t), t in inherited, self._times_shown[t] - chances[t])
+            usable, key=lambda t: (self._had_turn(t), t not in own, self._times_shown[t] - chances[t])
         )
         return {task: usable[task] for task in order[:MINIBATCH]}
 

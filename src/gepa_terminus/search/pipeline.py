@@ -16,7 +16,7 @@ from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Order, Pool
 from gepa_terminus.search.budget import Budget, with_retries
 from gepa_terminus.search.lineage import SEED
-from gepa_terminus.search.minibatches import MINIBATCH, Minibatches
+from gepa_terminus.search.minibatches import Minibatches
 from gepa_terminus.search.race import Races
 from gepa_terminus.search.reflections import Reflections
 from gepa_terminus.search.standings import Standings
@@ -109,7 +109,7 @@ class Pipeline:
             self._save(leader)
         if breakdown := self._reflections.breakdown:
             self.stop_reason = self.stop_reason or breakdown
-            if all(proposal.status == "dropped" for proposal in lineage.proposals[1:]):
+            if len(lineage.proposals) == 1:
                 raise ReflectionError(f"{breakdown}. Check the reflection model, or try a stronger one.")
 
     def _decide(self, racer: int, accepted: bool | None) -> None:
@@ -118,7 +118,11 @@ class Pipeline:
             return
         proposal, (fixed, broke, same) = self.lineage.proposals[racer], self.evidence.changes(racer)
         proposal.status = "accepted" if accepted else "dropped"
-        proposal.reason = f"it fixed {fixed} and broke {broke} of {fixed + broke + same} tasks"
+        standing = "ahead of" if accepted else "not ahead of"
+        proposal.reason = (
+            f"all trials so far put it {standing} the leader; against its ancestors' last trials it fixed "
+            f"{fixed} and broke {broke} of {fixed + broke + same} tasks"
+        )
         self.lineage.decided.append(racer)
         logger.info("Candidate %d is %s: %s.", racer, proposal.status, proposal.reason)
 
@@ -136,30 +140,36 @@ class Pipeline:
         return True
 
     @property
+    def _spare(self) -> float:
+        """The trials left once the seed and one new candidate have their validation."""
+        return (
+            self._left - with_retries(self.standings.validation_size) - len(self.standings.unvalidated(SEED))
+        )
+
+    @property
     def _can_afford_proposal(self) -> bool:
-        whole = with_retries(self.standings.validation_size) + len(self.standings.unvalidated(SEED))
-        return not self.stop_reason and self._left > whole + self._reflections.under_way
+        return not self.stop_reason and self._spare > self._reflections.under_way
 
     @property
     def _open_places(self) -> int:
         """How many more proposals should be under way."""
-        slots = self._pool.n_concurrent
+        if not self._can_afford_proposal:
+            return 0
+        slots, tuning = self._pool.n_concurrent, self._tuning
         # While the seed's validation fills the slots, a racer could only wait, and its parent grow stale.
-        several = self._tuning.several_proposals and len(self.standings.unvalidated(SEED)) <= slots
-        taken = self._reflections.under_way + len(self.lineage.with_status("racing"))
-        return (
-            (math.ceil(slots / self._tuning.window) if several else 1) - taken
-            if self._can_afford_proposal
-            else 0
-        )
+        several = tuning.several_proposals and len(self.standings.unvalidated(SEED)) <= slots
+        width = math.ceil(min(slots / tuning.window, self._spare / tuning.fewest_trials)) if several else 1
+        return width - self._reflections.under_way - len(self.lineage.with_status("racing"))
+
+    def _scouting_task(self, leader: int) -> int | None:
+        affordable = self._spare - 1 > self._reflections.under_way
+        return self._minibatches.scouting_task(leader) if affordable else None
 
     def _propose(self) -> None:
-        minibatches = self._minibatches
-        while self._open_places > 0 and (failures := minibatches.failures(leader := self.leader)):
-            if minibatches.shortfall(leader) > 0:
-                can_scout = self._left > self.standings.validation_size + MINIBATCH
-                if self._scouts(leader) or (can_scout and minibatches.scouting_task(leader) is not None):
-                    return
+        while self._open_places > 0 and (failures := self._minibatches.failures(leader := self.leader)):
+            more_may_come = self._scouts(leader) or self._scouting_task(leader) is not None
+            if more_may_come and self._minibatches.shortfall(leader) > 0:
+                return
             self._reflections.start(leader, failures)
 
     def _scouts(self, leader: int) -> int:
@@ -174,7 +184,7 @@ class Pipeline:
         short_of_failures = (
             places > 0 and self._scouts(leader) < self._minibatches.shortfall(leader) + places - 1
         )
-        if short_of_failures and self._start(leader, self._minibatches.scouting_task(leader)):
+        if short_of_failures and self._start(leader, self._scouting_task(leader)):
             return True
         if self._start(SEED, standings.next_to_validate(SEED), _VALIDATION):
             return True

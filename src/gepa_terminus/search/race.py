@@ -49,7 +49,12 @@ class Races:
         if not over and standings.finished(racer) < min(tuning.fewest_trials, self._most_trials):
             return None
         progress = 1 if over else min(standings.finished(racer) / self._most_trials, 1)
-        if self._lead(racer, leader) <= tuning.behind * (1 - progress) and not self._is_proven(racer, leader):
+        behind = self._lead(racer, leader) <= tuning.behind * (1 - progress)
+        if behind and not self._evidence.noisy and self._evidence.lineage.proposals[racer].parent == leader:
+            # With no noise in sight, a task fixed is a task fixed, and a task still unsolved is no loss.
+            fixed, broke, _ = self._evidence.changes(racer)
+            behind = bool(broke or (over and not fixed))
+        if behind:
             return False
         ready = self._evidence.val_scores(racer) and (tuning.early_lead or standings.is_validated(racer))
         if ready and (over or self._has_won(racer, leader)):
@@ -63,13 +68,4 @@ class Races:
         return (
             self._standings.finished(racer) >= self._most_trials
             or self._lead(racer, leader) >= self._tuning.ahead
-        )
-
-    def _is_proven(self, racer: int, leader: int) -> bool:
-        """With no noise in sight, a task fixed is a task fixed, however many others have stayed unsolved."""
-        evidence = self._evidence
-        return (
-            not evidence.noisy
-            and evidence.lineage.proposals[racer].parent == leader
-            and evidence.changes(racer)[0] > 0
         )

@@ -1,13 +1,14 @@
 """One call of `optimize`: its checks and plan, then the search, then the held-out test."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping
-from statistics import fmean
 from typing import Any
 
 from gepa import GEPAResult
 
 from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.causes import Cause
 from gepa_terminus.errors import BudgetError
 from gepa_terminus.reflection.leaks import LeakScreen
 from gepa_terminus.reflection.lm import ReflectionLM, Reflector
@@ -161,13 +162,12 @@ class Search:
     def run(self, gepa_options: Mapping[str, Any]) -> Result:
         logger.info("%s", self.plan)
         gepa_result, ending = self._search(gepa_options)
-        comparison = self._held_out_test(ending) if self._test else None
-        ending.tested = True
+        comparison, ending.tested = self._held_out_test(ending)
         self.journal.save(ending.winner)
         reflection = self.budget.reflection_usage
         return Result(
             best_candidate=dict(self.lineage.proposals[ending.winner].candidate),
-            best_score=fmean(self.evidence.val_scores(ending.winner).values()),
+            best_score=self.evidence.val_mean(ending.winner),
             comparison=comparison,
             usage=self.budget.usage + reflection.model_copy(update={"cost": reflection.cost or 0}),
             reflection_usage=reflection,
@@ -197,11 +197,12 @@ class Search:
             if notes.ending is None:
                 pipeline.stop_reason = pipeline.stop_reason or _STOPPED
                 pipeline.run_until(lambda: False)
-                if pipeline.stop_reason == BUDGET_SPENT and len(self.lineage.proposals) == 1:
+                any_tried = any(map(self.evidence.tried, range(1, len(self.lineage.proposals))))
+                if pipeline.stop_reason == BUDGET_SPENT and not any_tried:
                     raise self.budget.too_small()
                 notes.ending = self._ending(pipeline)
                 self.journal.save(notes.ending.winner)
-        return bridge.completed(gepa_result), notes.ending
+        return bridge.completed(gepa_result, notes.ending.winner), notes.ending
 
     def _ending(self, pipeline: Pipeline) -> Ending:
         budget, attempts = self.budget, self._test_attempts(self.budget.trials + self.budget.left)
@@ -216,14 +217,17 @@ class Search:
             cut_short=pipeline.stop_reason not in (BUDGET_SPENT, NOTHING_TO_LEARN),
         )
 
-    def _held_out_test(self, ending: Ending) -> Comparison:
-        if ending.winner == SEED:
-            return Comparison()
-        self.budget.held_back = lambda job: 10**18 if ending.tested else 0  # A finished study runs nothing.
+    def _held_out_test(self, ending: Ending) -> tuple[Comparison | None, bool]:
+        """The comparison, and whether it is final."""
+        if not self._test or ending.winner == SEED:
+            return Comparison() if self._test else None, True
+        self.budget.held_back = lambda job: math.inf if ending.tested else 0  # A finished study runs nothing.
         sides = self.lineage.proposals[SEED].candidate, self.lineage.proposals[ending.winner].candidate
         trials = run_in_turns(self.adapter, self._test, sides, ending.test_attempts, HELD_OUT, self.budget)
         if not all(trials):  # The search's last trials cost more than was held back for the test.
-            return Comparison(
-                interval=(-1, 1), detectable=1, left_out=tuple(task.task_id for task in self._test)
-            )
-        return Comparison.of(*trials)
+            left_out = tuple(task.task_id for task in self._test)
+            return Comparison(interval=(-1, 1), detectable=1, left_out=left_out), True
+        comparison = Comparison.of(*trials)
+        # Tasks lost to an outage can be made up for by the next call.
+        outage = {t.task_id for side in trials for t in side if t.cause in (Cause.PROVIDER, Cause.RATE_LIMIT)}
+        return comparison, ending.tested or outage.isdisjoint(comparison.left_out) or self.budget.left < 1
