@@ -1,0 +1,1 @@
+"""Real harnesses, Docker and the scripted model: our adapter against the reference."""
