@@ -6,6 +6,13 @@ DEMO=$ROOT/src/gepa_terminus/demo
 engine_dir=
 engine_pid=
 
+engine_answers() { docker version >/dev/null 2>&1; }
+
+compose_is_recent() {
+    [[ $(docker compose version --short 2>/dev/null) =~ ([0-9]+)\.([0-9]+) ]] &&
+        ((BASH_REMATCH[1] > 2 || (BASH_REMATCH[1] == 2 && BASH_REMATCH[2] >= 20)))
+}
+
 start_engine() {
     quietly unshare --net --mount true ||
         die "A private engine needs to create namespaces, which is not allowed here." \
