@@ -32,8 +32,6 @@ DOORS = {
 }
 # These break the rule. Remove each line with its import, and add none.
 DEBTS = {
-    "cli.machine": {"harbor.leftovers"},
-    "harnesses.ledger": {"harbor.leftovers"},
     "report.from_runs": {"harbor.plan", "harbor.trajectory"},
 }
 

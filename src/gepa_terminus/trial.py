@@ -65,6 +65,8 @@ class Trial(BaseModel):
     instruction: str = Field(default="", repr=False)
     declared_done: bool = False
     """The agent itself said that the task was complete."""
+    rate_limits: int = 0
+    """How many model calls were refused for their rate, where the agent counts them."""
 
     # Most of a run folder's bytes are conversation, so readers may leave these two until first use.
     usage_source: Usage | Callable[[], Usage] = Field(default=Usage(cost=None), alias="usage", repr=False)

@@ -18,9 +18,8 @@ from gepa_terminus.cli.session import Session, Status
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import ledger
 from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.engine import require_engine
+from gepa_terminus.harnesses.engine import docker, require_engine
 from gepa_terminus.harnesses.files import parse_object
-from gepa_terminus.harnesses.harbor.leftovers import docker
 from gepa_terminus.pricing import price_of
 from gepa_terminus.progress.text import count, printable
 

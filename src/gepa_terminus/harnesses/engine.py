@@ -1,20 +1,44 @@
 """The local Docker engine."""
 
+import re
 import subprocess
+from threading import Event
 
-from tenacity import Retrying, stop_after_delay, wait_fixed
+from tenacity import Retrying, stop_after_delay, stop_when_event_set, wait_fixed
 
+from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.trial import Trial
 
 RESTART_SECONDS = 60
 """How long an engine that has answered before is given to come back."""
+_NO_NETWORK = re.compile(r"fully subnetted|non-overlapping IPv4 address pool")
 
 
-def require_engine(patience: float = 0) -> None:
+def require_engine(patience: float = 0, cancelled: Event | None = None) -> None:
     """Raise unless Docker answers, within `patience` seconds, and has Compose."""
-    ask_again = Retrying(stop=stop_after_delay(patience), wait=wait_fixed(1), reraise=True)
+    stop = stop_after_delay(patience) | stop_when_event_set(cancelled or Event())
+    ask_again = Retrying(stop=stop, wait=wait_fixed(1), reraise=True)
     ask_again(_ask, "version", "Docker does not answer", "Install and start Docker, or set DOCKER_HOST.")
     _ask("compose version", "Docker Compose is missing", "Install Docker's Compose plugin, 2.20 or newer.")
+
+
+def docker(*words: str) -> str:
+    """What a `docker` command prints. Empty if the engine does not answer."""
+    try:
+        return subprocess.run(["docker", *words], capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+def engine_start() -> str:
+    """A name for this start of the engine, which makes its built-in network anew. Empty if it is down."""
+    return docker("network", "ls", "--quiet", "--filter=type=builtin")
+
+
+def found_no_network(trial: Trial) -> bool:
+    """Each trial takes a network, and an engine has about 30 unless it is configured otherwise."""
+    return trial.cause is Cause.SANDBOX and bool(_NO_NETWORK.search(trial.evidence))
 
 
 def _ask(command: str, complaint: str, cure: str) -> None:

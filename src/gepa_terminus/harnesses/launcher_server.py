@@ -1,5 +1,6 @@
 """The other side of `launcher.py`: imports once, then forks a supervisor for each command."""
 
+import fcntl
 import gc
 import importlib
 import multiprocessing
@@ -41,7 +42,7 @@ def _supervise(connection: Connection) -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)  # A job scheduler signals every process, and then waits.
     command = Command.model_validate_json(connection.recv_bytes())
     _adopt_surroundings(command)
-    process = _PROCESSES.Process(target=_run, args=(command.call,))
+    process = _PROCESSES.Process(target=_run, args=(command,))
     process.start()
     assert process.pid
     wait([connection, process.sentinel])
@@ -61,6 +62,7 @@ def _supervise(connection: Connection) -> None:
 
 def _adopt_surroundings(command: Command) -> None:
     log = os.open(command.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    fcntl.flock(log, fcntl.LOCK_SH)  # Tells the ledger that somebody will clean up.
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.chdir(command.cwd)
@@ -72,12 +74,21 @@ def _adopt_surroundings(command: Command) -> None:
             os.environ[name] = value
 
 
-def _run(call: Call) -> None:
+def _run(command: Command) -> None:
     os.setpgid(0, 0)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _call(call)
+    _end_with_supervisor(signal.SIGTERM if command.grace_seconds else signal.SIGKILL)
+    _call(command.call)
     sys.stdout.flush()
     os._exit(0)  # An agent that ignored its time limit may still have a thread going.
+
+
+def _end_with_supervisor(ending: signal.Signals) -> None:
+    """Have the kernel signal this group when the supervisor's pipe closes, or an orphan would spend on."""
+    if sys.platform == "linux" and (supervisor := multiprocessing.parent_process()):
+        fcntl.fcntl(supervisor.sentinel, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(supervisor.sentinel, fcntl.F_SETSIG, ending)
+        fcntl.fcntl(supervisor.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _call(call: Call) -> None:

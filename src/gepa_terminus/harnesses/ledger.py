@@ -4,12 +4,13 @@ A process holds a lock on its own list for as long as it lives. Whatever is on n
 somebody's work in progress, and is never touched.
 """
 
+import fcntl
 import os
 import shutil
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,10 +19,11 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
-from gepa_terminus.harnesses.harbor.leftovers import docker
+from gepa_terminus.harnesses.engine import docker
 
 _KEPT_SECONDS = 90 * 86400
 """A list outlives a cleaning, since what it names may be on another engine than the one that was cleaned."""
+_CLEAN_UP_SECONDS = 15
 _REMOVALS = {"container": ["--force", "--volumes"], "network": [], "volume": []}
 _guard = threading.Lock()
 
@@ -31,6 +33,7 @@ class Entry(BaseModel):
     prefix: str = Field(min_length=12)
     """How that label's value starts, on each container, network and volume of one run and of no other."""
     scratch: Path
+    run: Path | None = None
 
 
 class Leftover(NamedTuple):
@@ -57,11 +60,11 @@ def _own_list(folder: Path) -> tuple[Path, FileLock]:
     return path, lock
 
 
-def note(label: str, prefix: str, scratch: Path) -> None:
+def note(entry: Entry) -> None:
     """Call before a run puts anything on the engine."""
     # A read-only home must not cost a trial.
     with _guard, suppress(OSError), _own_list(_folder())[0].open("a", encoding="utf-8") as file:
-        print(Entry(label=label, prefix=prefix, scratch=scratch).model_dump_json(), file=file)
+        print(entry.model_dump_json(), file=file)
 
 
 def _lists_of_the_dead() -> Iterator[Path]:
@@ -79,7 +82,35 @@ def _entries_of_the_dead() -> Iterator[Entry]:
 
 def find_leftovers() -> list[Leftover]:
     """What this user's ended processes have left, in an order in which it can be removed."""
-    entries, found = list(_entries_of_the_dead()), []
+    return _leftovers_of(list(_entries_of_the_dead()))
+
+
+def remove_orphans(runs: Collection[Path]) -> None:
+    """Remove what ended processes have left of these runs, and of no others."""
+    remove_stranded([entry for entry in _entries_of_the_dead() if entry.run in runs], _CLEAN_UP_SECONDS)
+
+
+def remove_stranded(entries: list[Entry], patience: float) -> None:
+    """Remove what no supervisor is going to. One that is still at work gets `patience` seconds."""
+    deadline = time.monotonic() + patience
+    while any(map(_is_supervised, entries)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for leftover in _leftovers_of([entry for entry in entries if not _is_supervised(entry)]):
+        leftover.remove()
+
+
+def _is_supervised(entry: Entry) -> bool:
+    """A supervisor holds a lock on its command's log."""
+    try:
+        with (entry.scratch / "console.log").open() as log:
+            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _leftovers_of(entries: list[Entry]) -> list[Leftover]:
+    found = []
     for kind in _REMOVALS:
         for label in sorted({entry.label for entry in entries}):
             prefixes = tuple(entry.prefix for entry in entries if entry.label == label)

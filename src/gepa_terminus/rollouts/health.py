@@ -11,6 +11,8 @@ logger = logging.getLogger(__name__)
 
 STREAK_TRIALS = 12
 STREAK_TASKS = 5
+_SUSTAINED_RATE_LIMITS = 3
+_ROUNDS_AFTER_CROWDING = 5
 _LONG_CONVERSATION_TOKENS = 30_000
 _LONG_CONVERSATION_TURNS = 5
 
@@ -18,7 +20,8 @@ _LONG_CONVERSATION_TURNS = 5
 class Health:
     def __init__(self, n_concurrent: int) -> None:
         self.slots = self._most_slots = n_concurrent
-        """How many trials may run now: halved by a rate limit, and won back one by one."""
+        """How many trials may run now: cut by rate limits and a full engine, and won back one by one."""
+        self._trials_before_growth = 0
         self._streak: list[Trial] = []
         self._seen: set[str] = set()
         self._graded: set[str] = set()
@@ -26,6 +29,11 @@ class Health:
 
     def expect(self, task_id: str) -> None:
         self._seen.add(task_id)
+
+    def make_do_with(self, slots: int) -> None:
+        """The engine has no room for more. Each new try at more wastes a trial, so those are rare."""
+        self.slots = min(self.slots, slots)
+        self._trials_before_growth = _ROUNDS_AFTER_CROWDING * self.slots
 
     def note(self, trial: Trial) -> None:
         """Raise `HarnessError` if this trial shows that going on is pointless."""
@@ -38,8 +46,16 @@ class Health:
         else:
             self._streak.clear()
             self._graded.add(trial.task_id)
-            self.slots = min(self._most_slots, self.slots + 1)
+            self._adjust_slots(trial)
             self._judge_caching(trial)
+
+    def _adjust_slots(self, graded: Trial) -> None:
+        if graded.rate_limits >= _SUSTAINED_RATE_LIMITS:
+            self.slots = max(1, self.slots - 1)
+        elif self._trials_before_growth:
+            self._trials_before_growth -= 1
+        else:
+            self.slots = min(self._most_slots, self.slots + 1)
 
     def _judge_streak(self) -> None:
         tasks, count, last = {trial.task_id for trial in self._streak}, len(self._streak), self._streak[-1]

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, StudyError
 from gepa_terminus.harnesses import Harness, Run
+from gepa_terminus.harnesses.engine import found_no_network
 from gepa_terminus.pricing import Prices, priced
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job
@@ -217,18 +218,25 @@ class Pool:
             if trial.seconds and trial.outcome != "ungraded":
                 self._seconds[trial.task_id] = trial.seconds
             self._release(flight, job, trial)
-            if not (job.cancelled and trial.cause is Cause.UNFINISHED):
-                job.tries.append(trial)
-                try:
-                    self._health.note(trial)
-                except HarnessError as error:
-                    flight.order.error = flight.order.error or error
-            if job.tries and job.may_retry(self._max_retries):
-                job.priority = job.priority if job.retry_priority is None else job.retry_priority
+            if found_no_network(trial) and self._busy and not job.cancelled:
+                self._health.make_do_with(self._busy)  # It waits for one of ours to end, and keeps its tries.
                 self._enqueue(flight.order, [job])
             else:
-                self._finish(flight.order, job)
+                self._count_try(flight.order, job, trial)
             self._dispatch()
+
+    def _count_try(self, order: Order, job: Job, trial: Trial) -> None:
+        if not (job.cancelled and trial.cause is Cause.UNFINISHED):
+            job.tries.append(trial)
+            try:
+                self._health.note(trial)
+            except HarnessError as error:
+                order.error = order.error or error
+        if job.tries and job.may_retry(self._max_retries):
+            job.priority = job.priority if job.retry_priority is None else job.retry_priority
+            self._enqueue(order, [job])
+        else:
+            self._finish(order, job)
 
     def _on_end(self, flight: Flight, end: Future[None]) -> None:
         order = flight.order
@@ -240,7 +248,7 @@ class Pool:
             self._finish(order, job)
         self.flights.remove(flight)
         try:
-            if self.study and not isinstance(order.error, StudyError):
+            if self.study and not isinstance(end.exception(), StudyError):
                 self.study.close_launch(flight.run.folder)
             self._dispatch()
         except Exception as error:  # A full disk, say. Nobody but the order's owner can be told.

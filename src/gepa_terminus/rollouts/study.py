@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
-from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses import Harness, ledger
 from gepa_terminus.harnesses.datasets import digest_of
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.rollouts.job import Job
@@ -210,12 +210,17 @@ class Study(StudyReader):
 
     def _take_in_orphans(self) -> None:
         """Store what a dead process's runs had finished, and what the unfinished trials had cost."""
-        for (folder,) in self._query("SELECT DISTINCT folder FROM launches"):
+        folders = [Path(folder) for (folder,) in self._query("SELECT DISTINCT folder FROM launches")]
+        if folders:
+            ledger.remove_orphans(folders)  # First, so that no trial ends after its folder has been read.
+        for folder in folders:
             models = self._launched(folder)
             trials: list[Trial] = []
             with suppress(FileNotFoundError, ValueError):  # The run had not got as far as a trial.
                 trials = read_run(folder)
             for trial in trials:
                 if model_name := models.pop(trial.task_id, None):
-                    self.add(Path(folder), trial.replace(model_name=model_name))
-            self.close_launch(Path(folder))
+                    # What ended that process, such as a reboot or a full disk, may have caused this fault.
+                    cause = Cause.UNFINISHED if trial.rule.after_agent else trial.cause
+                    self.add(folder, trial.replace(model_name=model_name, cause=cause))
+            self.close_launch(folder)

@@ -17,8 +17,8 @@ from harbor.models.task.task import Task
 from harbor.models.trial.paths import TrialPaths
 from harbor.utils.env import resolve_env_vars
 
+from gepa_terminus.harnesses.engine import docker
 from gepa_terminus.harnesses.harbor.driver import takes_prompt, time_limits
-from gepa_terminus.harnesses.harbor.leftovers import docker
 from gepa_terminus.harnesses.harbor.plan import LOCAL_DOCKER, Setup
 
 

@@ -1,18 +1,11 @@
 """Removes a trial's Compose projects from the local engine."""
 
-import subprocess
 from collections.abc import Callable
+
+from gepa_terminus.harnesses.engine import docker
 
 PROJECT_LABEL = "com.docker.compose.project"
 _REMOVALS = {"container": ["--force", "--volumes"], "network": [], "volume": []}
-
-
-def docker(*words: str) -> str:
-    """What a `docker` command prints. Empty if the engine does not answer."""
-    try:
-        return subprocess.run(["docker", *words], capture_output=True, text=True, timeout=60).stdout
-    except (OSError, subprocess.SubprocessError):
-        return ""
 
 
 def remove_projects(is_ours: Callable[[str], bool]) -> bool:

@@ -15,7 +15,8 @@ from harbor.environments.docker.docker import DockerEnvironment
 from harbor.models.task.config import EnvironmentConfig
 from harbor.utils.env import is_sensitive_env_key
 
-from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, docker, remove_projects
+from gepa_terminus.harnesses.engine import docker
+from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, remove_projects
 
 
 class LocalDocker(DockerEnvironment):

@@ -104,6 +104,7 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         path=folder,
         model_name=model_name,
         instruction=record.instruction,
+        rate_limits=record.rate_limits,
         declared_done=record.declared_done or (not record.metered and _said_done(result, cause, folder)),
         usage=record.usage if record.metered else partial(reported_usage, folder, runs, model_name),
         transcript=partial(read_transcript, folder, parts),

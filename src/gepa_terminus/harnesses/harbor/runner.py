@@ -15,16 +15,16 @@ from typing import Any
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
+from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.datasets import require_known
-from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
+from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.harbor.activity import activity_of
 from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
 from gepa_terminus.harnesses.harbor.dataset import REGISTRY_NAME, cache_folder, list_tasks
 from gepa_terminus.harnesses.harbor.host.agent import HostAgent
-from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, remove_trial
+from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.harbor.options import flags, trial_options
 from gepa_terminus.harnesses.harbor.plan import (
     AGENT_ERROR_FILE,
@@ -36,6 +36,7 @@ from gepa_terminus.harnesses.harbor.plan import (
     Plan,
     Setup,
 )
+from gepa_terminus.harnesses.machine import MachineWatch
 from gepa_terminus.skills import skill_name, write_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Trial
@@ -169,6 +170,10 @@ class Harbor:
         }
 
     def run(self, run: Run) -> Generator[Trial, None, None]:
+        with MachineWatch(run, on_engine=self.environment == "docker") as machine:
+            yield from self._run_on(machine, run)
+
+    def _run_on(self, machine: MachineWatch, run: Run) -> Generator[Trial, None, None]:
         broken = self._inspect().broken_tasks
         for task_id in filter(broken.__contains__, run.task_ids):
             yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=broken[task_id], usage=Usage())
@@ -182,21 +187,21 @@ class Harbor:
         try:
             while running or (waiting and not run.cancelled.is_set()):
                 while waiting and len(running) < run.slots and not run.cancelled.is_set():
-                    running.append(self._start(waiting.popleft(), run, skills))
+                    running.append(self._start(waiting.popleft(), run, skills, machine))
                 time.sleep(_POLL_SECONDS)
                 for attempt in list(running):
                     if run.cancelled.is_set():
                         attempt.stop()
                     if attempt.has_ended():
                         running.remove(attempt)
-                        yield from self._conclude(attempt)
+                        yield from machine.vet(self._conclude(attempt))
         finally:
             for attempt in running:
                 attempt.stop()
             while not all(attempt.has_ended() for attempt in running):
                 time.sleep(_POLL_SECONDS)
 
-    def _start(self, task_id: str, run: Run, skills: list[Path]) -> Attempt:
+    def _start(self, task_id: str, run: Run, skills: list[Path], machine: MachineWatch) -> Attempt:
         setup, task = self._inspect(), self.tasks()[task_id]
         assert task.folder
         plan = Plan(
@@ -213,21 +218,17 @@ class Harbor:
             scratch=new_scratch(),
             on_local_docker=setup.on_local_docker,
         )
-        ledger.note(PROJECT_LABEL, f"{plan.folder.name}__", plan.scratch)
+        machine.note(PROJECT_LABEL, f"{plan.folder.name}__", plan.scratch)
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
         return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
 
-    def _conclude(self, attempt: Attempt) -> Generator[Trial, None, None]:
+    def _conclude(self, attempt: Attempt) -> Trial:
         if error := read_text(attempt.plan.folder, AGENT_ERROR_FILE):
             raise HarnessError(
                 f"Cannot build the agent {self.agent} for the model {attempt.plan.model_name}. "
                 f"Check agent_kwargs and the model's name. The agent said: {error}"
             )
-        trial = attempt.trial()
-        yield trial
-        if self.environment == "docker" and trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):
-            require_engine(patience=RESTART_SECONDS)
-            remove_trial(attempt.plan.folder.name)  # An engine that was down could remove nothing.
+        return attempt.trial()
 
     def activity(self, run: Run, task_id: str) -> Activity:
         return activity_of(run, task_id)

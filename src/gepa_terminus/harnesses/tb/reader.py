@@ -176,6 +176,7 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
         path=folder if folder.is_dir() else run.path,
         model_name=record.model_name if record else run.model_name,
         instruction=redact(result.instruction or ""),
+        rate_limits=record.rate_limits if record else 0,
         declared_done=(record or Episodes(folder)).declared_done,
         usage=record.usage if record else partial(_logged_usage, folder, run.model_name, estimate),
         transcript=partial(read_transcript, folder),

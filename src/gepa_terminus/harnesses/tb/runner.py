@@ -17,12 +17,13 @@ import yaml
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Activity, Run, ledger, prompt_file
+from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.datasets import digest_of, require_known
-from gepa_terminus.harnesses.engine import RESTART_SECONDS, require_engine
+from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.machine import MachineWatch
 from gepa_terminus.harnesses.tb.activity import activity_of
 from gepa_terminus.harnesses.tb.command import command_for
 from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
@@ -140,12 +141,16 @@ class TerminalBench:
             turn: AbstractContextManager[bool] = nullcontext(True)
         else:
             turn = prompt_file.hold(run.prompt_path, prompt, run.cancelled)
-        with turn as ready, tempfile.TemporaryDirectory(prefix="gepa-terminus-") as scratch:
-            return (yield from self._run_in(Path(scratch), run)) if ready else 1
+        with (
+            turn as ready,
+            MachineWatch(run) as machine,
+            tempfile.TemporaryDirectory(prefix="gepa-terminus-") as scratch,
+        ):
+            return (yield from self._run_in(Path(scratch), run, machine)) if ready else 1
 
-    def _run_in(self, scratch: Path, run: Run) -> Generator[Trial, None, int]:
+    def _run_in(self, scratch: Path, run: Run, machine: MachineWatch) -> Generator[Trial, None, int]:
         owner = uuid.uuid4().hex
-        ledger.note(OWNER_LABEL, owner, scratch)
+        machine.note(OWNER_LABEL, owner, scratch)
         runnable = []
         for task_id in run.task_ids:
             if complaint := self._stage(task_id, scratch / "tasks", owner):
@@ -170,9 +175,7 @@ class TerminalBench:
             for trial in watch(child, run, runnable, longest + self.stall_seconds):
                 if trial.outcome != "ungraded":
                     self._built.add(trial.task_id)
-                yield trial
-                if trial.cause in (Cause.SANDBOX, Cause.AGENT_CRASH):
-                    require_engine(patience=RESTART_SECONDS)
+                yield from machine.vet(trial)
         finally:
             status = child.stop()
         return status or 0
