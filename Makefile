@@ -8,7 +8,7 @@ HARNESS :=
 # The exit status with which scripts/with-engine says that it could provide no engine.
 NO_ENGINE := 69
 
-.PHONY: test test-quick lint demo setup lock
+.PHONY: test test-quick lint demo drill setup lock
 
 test: lint
 	@trap : INT; scripts/with-engine $(BIN)/pytest; status=$$?; \
@@ -27,6 +27,10 @@ lint: setup
 demo: setup
 	@exec scripts/with-engine $(BIN)/gepa-terminus demo \
 		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS")
+
+# For example: make drill DRILL="--harness harbor --trials 40". See docs/reliability.md.
+drill: setup
+	$(BIN)/python -m drill $(DRILL)
 
 setup:
 	@scripts/setup
