@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 
@@ -42,3 +43,11 @@ def test_a_scheduler_that_terminates_every_process_still_gets_a_clean_up(start, 
     child = start("os.kill(os.getppid(), 15); os.kill(os.getpid(), 15)")
     assert child.wait() == -signal.SIGTERM
     assert (tmp_path / "cleaned").is_dir()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a group to its supervisor")
+def test_a_command_and_its_children_do_not_outlive_a_killed_supervisor(start, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    child = start("os.system(f'exec > pipe; kill -9 {os.getppid()}; sleep 20; echo survived')")
+    assert (tmp_path / "pipe").read_text() == ""
+    assert child.wait() < 0
