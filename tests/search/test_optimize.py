@@ -92,9 +92,10 @@ def test_the_budget_holds_and_the_winner_ran_all_of_validation(budget, slots, se
     except BudgetError:
         assert faults
     else:
-        assert {
+        run_by_winner = {
             task for prompt, task in adapter.harness.calls if prompt == result.best_candidate[PROMPT]
-        } >= set(NAMES[8:14])
+        }
+        assert run_by_winner >= {VAL[place].task_id for place in result.gepa_result.val_subscores[0]}
     assert len(adapter.harness.calls) <= budget
     assert adapter.harness.most_slots <= slots
 

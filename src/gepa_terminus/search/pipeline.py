@@ -26,6 +26,9 @@ logger = logging.getLogger(__name__)
 
 BUDGET_SPENT = "the budget is spent"
 NOTHING_TO_LEARN = "the best candidate passes every training task that can be graded"
+_TRIALS_PER_PLACE = 40
+"""Siblings cannot build on each other, so slots stay idle sooner than spend a budget in a few generations."""
+_PLACES_ON_ANY_BUDGET = 3
 _VALIDATION = -1
 """The priority of the trials that a winner needs, which may borrow from what is held back for the test."""
 
@@ -158,8 +161,11 @@ class Pipeline:
         slots, tuning = self._pool.n_concurrent, self._tuning
         # While the seed's validation fills the slots, a racer could only wait, and its parent grow stale.
         several = tuning.several_proposals and len(self.standings.unvalidated(SEED)) <= slots
-        width = math.ceil(min(slots / tuning.window, self._spare / tuning.fewest_trials)) if several else 1
-        return width - self._reflections.under_way - len(self.lineage.with_status("racing"))
+        budget_allows = max((self.budget.trials + self._left) / _TRIALS_PER_PLACE, _PLACES_ON_ANY_BUDGET)
+        width = (
+            min(slots / tuning.window, budget_allows, self._spare / tuning.fewest_trials) if several else 1
+        )
+        return math.ceil(width) - self._reflections.under_way - len(self.lineage.with_status("racing"))
 
     def _scouting_task(self, leader: int) -> int | None:
         affordable = self._spare - 1 > self._reflections.under_way
@@ -196,7 +202,12 @@ class Pipeline:
                 return True
         if not (self._can_afford_proposal or racers or self._reflections.under_way):
             return self._start(leader, standings.next_to_validate(leader), _VALIDATION)
-        if self._tuning.several_proposals and self._pool.idle_slots > self._reflections.under_way:
+        crowded = standings.running(leader) >= 2 * self._tuning.window
+        if (
+            self._tuning.several_proposals
+            and self._pool.idle_slots > self._reflections.under_way
+            and not crowded
+        ):
             # The leader's validation is needed if it stays ahead, and tests its lead meanwhile.
             rival = self.lineage.proposals[leader].parent or SEED
             return self._start(
