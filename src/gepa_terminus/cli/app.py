@@ -186,9 +186,7 @@ def tasks(
     exclude: o.Exclude = None,
     split: o.Split = o.DEFAULT_SPLIT,
     seed: o.Seed = 0,
-    ids: Annotated[
-        bool, o.option(o.OUTPUT, "--ids", help="Only the ids, as --task-file takes them.")
-    ] = False,
+    ids: Annotated[bool, o.flag(o.OUTPUT, "--ids", help="Only the ids, as --task-file takes them.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """List a dataset's tasks, and the set that optimize would put each in."""
@@ -237,7 +235,7 @@ def doctor(
 
 @app.command()
 def clean(
-    dry_run: Annotated[bool, o.option(o.OUTPUT, "--dry-run", help="List them, and remove nothing.")] = False,
+    dry_run: Annotated[bool, o.flag(o.OUTPUT, "--dry-run", help="List them, and remove nothing.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Remove the containers, networks and volumes that your killed runs have left.

@@ -38,7 +38,7 @@ def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | No
             Job(candidate, task, _PURPOSE, turn) for turn in range(setup.attempts) for task in setup.tasks
         ]
         plan = plan_of_trials(pool, setup.tasks, 1, setup.attempts)
-        watching = watch_trials(pool, "Evaluating", plan, lambda _: "prompt", shown=not out.quiet)
+        watching = watch_trials(pool, "Evaluating", plan, lambda _: "", shown=not out.quiet)
         with watching as tally, pool.order(tally) as order:
             pool.submit(order, ([job] for job in jobs))
             pool.wait(order)

@@ -139,7 +139,7 @@ def demo(out: Session, *, model: str | None, harness: HarnessName, folder: Path 
         out.say(f"  {printable(line)}")
     _conclude(out, result, folder / "study", None, scripted_model=model is None)
     if model is None:
-        out.say(f"\n{STAND_IN_NOTICE}", "yellow")
+        out.say(f"\n{STAND_IN_NOTICE}", "yellow", prose=True)
 
 
 def _conclude(out: Session, result: Result, study: Path, command: str | None, **more: Any) -> None:
@@ -172,9 +172,9 @@ def _conclude(out: Session, result: Result, study: Path, command: str | None, **
 
 def say_verdict(out: Session, summary: str, comparison: Comparison | None) -> None:
     first, *rest = map(printable, summary.splitlines())
-    out.say(first, _VERDICT_STYLES[comparison.verdict] if comparison else "bold")
+    out.say(first, _VERDICT_STYLES[comparison.verdict] if comparison else "bold", prose=True)
     for line in rest:
-        out.say(line)
+        out.say(line, prose=True)
 
 
 def exit_unless_improved(comparison: Comparison | None) -> None:

@@ -16,6 +16,10 @@ def option(panel: str, *names: str, **settings: Any) -> Any:
     return Option(*names, rich_help_panel=panel, **settings)
 
 
+def flag(panel: str, name: str, *short: str, help: str) -> Any:
+    return option(panel, name, *short, help=help, metavar=" ")  # Or the help would offer it a <bool>.
+
+
 TASKS, AGENT, BUDGET, OUTPUT = "Tasks", "Agent", "Budget", "Output"
 
 Dataset = Annotated[
@@ -74,7 +78,7 @@ Price = Annotated[
     list[str] | None,
     option(BUDGET, metavar="MODEL=IN,OUT", help="Dollars per million input and output tokens. Repeatable."),
 ]
-DryRun = Annotated[bool, option(BUDGET, "--dry-run", help="Show the plan and its cost, and run nothing.")]
+DryRun = Annotated[bool, flag(BUDGET, "--dry-run", help="Show the plan and its cost, and run nothing.")]
 
 Study = Annotated[
     Path | None,
@@ -82,12 +86,10 @@ Study = Annotated[
         OUTPUT, metavar="DIR", help="Where trials are kept. Left out, a folder in studies/ for this command."
     ),
 ]
-Json = Annotated[
-    bool, option(OUTPUT, "--json", help="Print one JSON object, and all else on standard error.")
-]
-Quiet = Annotated[bool, option(OUTPUT, "--quiet", "-q", help="Show no plan and no progress.")]
+Json = Annotated[bool, flag(OUTPUT, "--json", help="Print one JSON object, and all else on standard error.")]
+Quiet = Annotated[bool, flag(OUTPUT, "--quiet", "-q", help="Show no plan and no progress.")]
 RequireGain = Annotated[
-    bool, option(OUTPUT, "--require-gain", help="Exit with 7 unless the verdict is 'improved'.")
+    bool, flag(OUTPUT, "--require-gain", help="Exit with 7 unless the verdict is 'improved'.")
 ]
 Html = Annotated[Path | None, option(OUTPUT, metavar="FILE", help="Write the report as one offline page.")]
 Csv = Annotated[Path | None, option(OUTPUT, metavar="FILE", help="Write a row for each trial.")]

@@ -1,5 +1,6 @@
 """What every subcommand shares: its output, its signals, and how an error becomes a message and a status."""
 
+import io
 import json
 import os
 import re
@@ -66,15 +67,15 @@ class Session:
 
     def note(self, text: str) -> None:
         if not self.quiet:
-            print(printable(text), file=sys.stderr)
+            _tell(text)
 
     def warn(self, text: str) -> None:
-        print(f"Warning: {printable(text)}", file=sys.stderr)
+        _tell(f"Warning: {text}", "yellow")
 
-    def say(self, text: str = "", style: str = "") -> None:
-        """Never wrapped, so that paths and commands can be copied."""
+    def say(self, text: str = "", style: str = "", *, prose: bool = False) -> None:
+        """Only prose is wrapped, so that paths and commands can be copied."""
         if not self.as_json:
-            self.console.print(Text(text, style), soft_wrap=True)
+            self.console.print(Text(text, style), soft_wrap=not (prose and self.console.is_terminal))
 
     def emit(self, result: Mapping[str, Any]) -> None:
         if self.as_json:
@@ -89,13 +90,15 @@ class Session:
         if self.resume_hint and status not in (Status.STUDY, Status.BUDGET):
             message = f"{message.rstrip('.')}. {self.resume_hint}"
         with suppress(OSError):  # The terminal may be what has gone.
-            print(printable(message), file=sys.stderr)
+            _tell(message, "red" if status < 128 else "")
             self.emit({"error": printable(message), "exit_code": status})
         return typer.Exit(status)
 
 
 @contextmanager
 def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An accent in a path must not cost a night's result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     this = Session(as_json=as_json, quiet=quiet)
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # litellm, for one, prints advice.
@@ -114,6 +117,11 @@ def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
                 raise
             status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
             raise this.fail(f"Error: {_describe(error)}", status) from None
+
+
+def _tell(text: str, style: str = "") -> None:
+    """Wrapped for a person, and on one line for a log."""
+    Console(stderr=True).print(Text(printable(text), style), soft_wrap=not sys.stderr.isatty())
 
 
 def _raise_signalled(number: int, _frame: object) -> None:

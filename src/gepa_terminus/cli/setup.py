@@ -123,6 +123,7 @@ class Setup:
         )
 
     def describe(self) -> str:
-        agent = getattr(self.runner, "agent", "the agent")
+        agent = self.agent or getattr(self.runner, "agent", "the agent")
+        agent = "terminus-1" if agent == "gepa_terminus:TerminusWrapper" else agent
         harness = "Harbor" if self.harness_name == "harbor" else "tb"
         return f"{harness} runs {agent} with {self.model} on {self.dataset}, {self.n_concurrent} at once."

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -37,7 +38,7 @@ def display(plan: str, take_snapshot: Callable[[], Snapshot]) -> Iterator[None]:
                 screen.say(line(news), whole=isinstance(news, str))
             while warnings.waiting:
                 screen.say(Text(f"{'warning':9}{printable(warnings.waiting.popleft())}", "yellow"))
-            screen.show(now, last=last)
+            screen.show(replace(now, idle="", seconds_left=None) if last else now, last=last)
 
     def keep_refreshing(screen: Screen) -> None:
         while not over.wait(REFRESH_SECONDS):

@@ -7,8 +7,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from gepa_terminus.causes import Cause
 from gepa_terminus.progress.snapshot import Ended, Running, Snapshot
 from gepa_terminus.progress.text import clock, printable, roughly
+from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
 _COLOURS = {"solved": "green", "failed": "red", "ungraded": "yellow"}
@@ -30,6 +32,8 @@ def panel(now: Snapshot, width: int, height: int) -> Panel:
         parts += ["", _running(shown, width)]
         if hidden := len(now.running) - len(shown):
             parts.append(Text(f"and {hidden} more", "dim"))
+    elif now.idle:
+        parts += ["", Text(now.idle, "dim italic")]
     title = Text(now.title, "bold not dim")
     return Panel(Group(*parts), title=title, title_align="left", box=box.ROUNDED, border_style="dim")
 
@@ -77,7 +81,7 @@ def _time(now: Snapshot) -> Text:
 def _running(trials: list[Running], width: int) -> Table:
     table = Table(box=None, header_style="dim", pad_edge=False, expand=True)
     table.add_column("task", no_wrap=True, min_width=min(width // 5, 20), max_width=width // 4)
-    table.add_column("prompt", no_wrap=True, style="cyan")
+    table.add_column("prompt" if trials[0].candidate else "", no_wrap=True, style="cyan")
     table.add_column("time", no_wrap=True, justify="right")
     table.add_column("turn", no_wrap=True, justify="right")
     table.add_column("latest command", no_wrap=True, ratio=1)
@@ -102,16 +106,21 @@ def line(news: Ended | str) -> Text:
     trial = news.trial
     took = "" if trial.seconds is None else clock(trial.seconds)
     cost = "" if trial.usage.cost is None else trial.usage.dollars
-    # The pool's warning has the evidence for an ungraded trial.
-    why = {"solved": "", "failed": trial.reason, "ungraded": f"{trial.rule.words}."}[trial.outcome]
     text = Text.assemble(
         (f"{trial.outcome:9}", _COLOURS[trial.outcome]),
         f"{printable(trial.task_id):24} ",
-        (f"{news.candidate:12} ", "cyan"),
-        (f"{took:>5} {cost:>7}  {printable(why)}", "dim"),
+        (news.candidate and f"{news.candidate:12} ", "cyan"),
+        (f"{took:>5} {cost:>7}  {printable(_why(trial))}", "dim"),
     )
     text.rstrip()
     return text
+
+
+def _why(trial: Trial) -> str:
+    if trial.cause is Cause.WRONG_ANSWER:
+        return trial.evidence
+    # The pool's warning has the evidence for an ungraded trial.
+    return {"solved": "", "failed": trial.reason, "ungraded": f"{trial.rule.words}."}[trial.outcome]
 
 
 def status_lines(now: Snapshot) -> list[str]:
@@ -120,7 +129,7 @@ def status_lines(now: Snapshot) -> list[str]:
     lines = [f"{now.title}. {label}: {printable(standing)}."]
     lines.append(f"Trials: {_trials(now)}. Cost: {_cost(now)}. Time: {_time(now)}.")
     for each in now.running:
-        turn = f", turn {each.activity.turn}" if each.activity and each.activity.turn else ""
-        task = printable(each.task_id)
-        lines.append(f"  {task} ({each.candidate}, {clock(each.seconds)}{turn}): {_doing(each)}")
+        turn = f"turn {each.activity.turn}" if each.activity and each.activity.turn else ""
+        details = ", ".join(filter(None, [each.candidate, clock(each.seconds), turn]))
+        lines.append(f"  {printable(each.task_id)} ({details}): {_doing(each)}")
     return lines

@@ -36,5 +36,7 @@ class Snapshot:
     seconds: float = 0
     seconds_left: float | None = None
     running: list[Running] = field(default_factory=list)
+    idle: str = ""
+    """What is going on if no trial is running."""
     news: list[Ended | str] = field(default_factory=list)
     """What has happened since the last snapshot."""

@@ -76,7 +76,7 @@ class Tally:
 
     def _solved(self) -> str:
         sides = (
-            f"{name} {each['solved']} of {each['solved'] + each['failed']}"
+            f"{name} {each['solved']} of {each['solved'] + each['failed']}".strip()
             for name, each in sorted(self._outcomes.items())
         )
         return ", ".join(sides) or "nothing has ended yet"

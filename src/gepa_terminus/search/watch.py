@@ -94,6 +94,7 @@ class _SearchWatch:
         return dataclasses.replace(
             now,
             standing=("Best", self._best()),
+            idle="waiting for the reflection model" if ended and not ending else "",
             trials=ended,
             trials_left=trials_left,
             ungraded=budget.ungraded,
@@ -111,7 +112,9 @@ class _SearchWatch:
         return f"{stage}: {count(len(self._lineage.proposals) - 1, 'proposal')}, {accepted} accepted"
 
     def _name_of(self, job: Job) -> str:
-        return _name([proposal.candidate for proposal in list(self._lineage.proposals)].index(job.candidate))
+        return _name(
+            [proposal.candidate for proposal in list(self._lineage.proposals)].index(dict(job.candidate))
+        )
 
     def _scores(self, number: int) -> dict[int, float]:
         evidence = self._search.evidence

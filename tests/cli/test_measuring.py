@@ -1,0 +1,79 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.fake_harness import made_up
+from tests.support.scripted import MODEL
+
+ON_DATA = f"-d data -m {MODEL}"
+RECORDED = Path(__file__).parents[1] / "recorded"
+
+
+@pytest.fixture(autouse=True)
+def prompts(workspace):
+    Path("old.txt").write_text("Hurry.")
+    Path("new.txt").write_text("Take care.")
+
+
+def test_evaluate_pays_only_for_missing_trials_and_says_so(cli, harness):
+    line = f"evaluate {ON_DATA} --prompt new.txt -t 'job-0[0-3]'"
+    assert "100%" in cli(line).stdout
+    assert sorted(harness.calls) == [("Take care.", f"job-0{n}") for n in range(4)]
+    assert "Reused 4 trials" in cli(f"{line} --attempts 2").stdout
+    assert len(harness.calls) == 8
+    again = cli(f"{line} --attempts 2 --json").json
+    assert (again["reused"], again["spent"], len(again["trials"])) == (8, 0, 8)
+
+
+def test_evaluate_counts_the_cost_of_retries(cli, harness):
+    harness.behave = lambda prompt, task: "provider" if len(harness.calls) == 1 else "passed"
+    assert "this command spent $1.00" in cli(f"evaluate {ON_DATA} -t job-00").stdout
+
+
+def test_evaluate_fails_if_nothing_was_graded(cli, harness):
+    harness.behave = lambda prompt, task: made_up(task, "sandbox", evidence="no such image")
+    assert "no such image" in cli(f"evaluate {ON_DATA} -t job-00", expect=3).stdout
+
+
+def test_an_export_never_replaces_the_prompt(cli, harness):
+    cli(f"evaluate {ON_DATA} --prompt new.txt --csv new.txt", expect=2)
+    assert Path("new.txt").read_text() == "Take care."
+
+
+def test_dry_runs(cli, harness):
+    plan = cli(f"compare old.txt new.txt {ON_DATA} --price {MODEL}=0,100 --dry-run --json").json["plan"]
+    assert plan == {"trials": 90, "cost": pytest.approx(81)}
+    assert "15 trials" in cli(f"evaluate {ON_DATA} --dry-run").stdout
+    assert not harness.calls and not Path("studies").exists()
+
+
+def test_compare_runs_two_prompts_once(cli, harness):
+    line = f"{ON_DATA} --attempts 1 -t 'job-0*' --require-gain --json"
+    assert cli(f"compare old.txt new.txt {line}").json["reused"] == 0
+    again = cli(f"compare old.txt new.txt {line}").json
+    assert (again["verdict"], again["reused"], len(harness.calls)) == ("improved", 20, 20)
+    assert cli(f"compare new.txt old.txt {line}", expect=7).json["verdict"] == "worse"
+
+
+def test_compare_reads_two_finished_runs(cli, harness):
+    for name in ("old", "new"):
+        cli(f"evaluate {ON_DATA} --prompt {name}.txt --study {name} -t 'job-0*'")
+    assert cli("compare old new").stdout.startswith("improved: solve rate 0% -> 100%")
+    assert "not one of each" in cli("compare old new.txt", expect=2).stderr
+    assert "does not exist" in cli("compare old absent", expect=2).stderr
+    assert "Give --model" in cli("compare old.txt new.txt", expect=2).stderr
+
+
+def test_a_prompt_is_not_compared_on_the_tasks_that_it_was_tuned_on(cli, harness, teacher):
+    sets = cli(f"optimize {ON_DATA} --dry-run --json").json["tasks"]
+    cli(f"optimize {ON_DATA} --max-trials 40 --study night")
+    line = f"compare old.txt night/best_prompt.txt {ON_DATA} --attempts 1"
+    assert cli(f"{line} --json").json["comparison"]["won"] == sets["test"]
+    assert "tuned on all" in cli(f"{line} -t {sets['val'][0]}", expect=2).stderr
+    assert "overstates" in cli(f"evaluate {ON_DATA} --prompt night/best_prompt.txt --dry-run").stderr
+    assert "several prompts" in cli("compare night night", expect=2).stderr
+
+
+def test_report_reads_a_harnesss_own_folders(cli):
+    assert cli(f"report {RECORDED / 'tb/packaged'} --json").json["trials"]
+    assert "holds no trials" in cli("report .", expect=2).stderr
