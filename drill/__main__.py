@@ -36,7 +36,7 @@ def main() -> int:
         night = Night(
             Path(name).resolve(),
             options.harness,
-            budget=int(options.trials * _BUDGET_MARGIN) + 15,
+            budget=int(options.trials * _BUDGET_MARGIN) + 25,
             kills=[SIGTERM, KILL, CTRL_C],
             slots=options.slots,
             fault_rate=options.fault_rate,
@@ -60,7 +60,7 @@ def report(night: Night, fewest_trials: int) -> bool:
     audit, visits = Audit(night), night.model.visits.values()
     faults = Counter(visit.fault for visit in visits if visit.fault)
     print(f"Budget {night.budget}. In the study {len(audit.stored)}. Reached the model {len(visits)}.")
-    print(f"Faults and kills, in {faults.total()} trials: {_listing(faults)}")
+    print(f"Faults struck {faults.total()} trials: {_listing(faults)}")
     print(f"Causes: {_listing(Counter(row.trial.cause for row in audit.stored))}")
     print("Seconds to stop:", ", ".join(f"{how} {s:.1f}" for how, s in night.seconds_to_stop.items()))
     too_few = [f"only {len(visits)}"] * (len(visits) < fewest_trials)

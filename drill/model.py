@@ -51,7 +51,7 @@ PROVIDER_FAULTS: dict[str, tuple[int, Callable[[Request], Reply | None]]] = {
 """How many calls each fault spoils, and how."""
 NO_CREDIT = "no credit"
 FLOOD = "100 MB of output"
-_FLOOD_KEYS = "head -c 100000000 /dev/zero | tr '\\0' x; clear; "
+_FLOOD_KEYS = "head -c 100000000 /dev/zero | tr '\\0' x\n"
 
 
 def sandbox_in(text: str) -> str:
@@ -60,11 +60,13 @@ def sandbox_in(text: str) -> str:
 
 
 class Model:
-    def __init__(self, choose_fault: Callable[[Visit], str], strike: Callable[[str], None]) -> None:
+    def __init__(
+        self, arrived: Callable[[Visit], None], next_fault: Callable[[], str], strike: Callable[[str], None]
+    ) -> None:
         """`strike` brings about a fault that is not the provider's, while the trial waits for a reply."""
         self.visits: dict[str, Visit] = {}
         self.has_credit = True
-        self._choose_fault, self._strike = choose_fault, strike
+        self._arrived, self._next_fault, self._strike = arrived, next_fault, strike
         self._lock = threading.Lock()
 
     def __call__(self, request: Request) -> str | Reply:
@@ -72,9 +74,10 @@ class Model:
         with self._lock:
             if (visit := self.visits.get(sandbox_in(text))) is None:
                 visit = self.visits[sandbox_in(text)] = Visit(task_of(request), world.manner_in(text))
-                visit.fault = self._choose_fault(visit)
+                self._arrived(visit)
             visit.later_calls += not first
-            calls = visit.later_calls
+            if (calls := visit.later_calls) == 1:
+                visit.fault = self._next_fault()
         if not first and (spoilt := self._spoil(request, visit.fault, calls)):
             return spoilt
         if not self.has_credit:
@@ -82,17 +85,19 @@ class Model:
         if not first:
             return act(request, done=True)
         keys = "touch flag\n" if world.is_solved(visit.manner, visit.task_id) else "true\n"
-        if visit.fault == FLOOD:
-            return act(request, keys.replace("\n", f"; {_FLOOD_KEYS}true\n"), seconds=20)
         # Terminus 2 asks whether the agent is sure, so each kind takes two turns.
         return act(request, keys, done="state_analysis" not in text)
 
-    def _spoil(self, request: Request, fault: str, calls: int) -> Reply | None:
+    def _spoil(self, request: Request, fault: str, calls: int) -> str | Reply | None:
         if fault in PROVIDER_FAULTS:
             spoilt_calls, spoil = PROVIDER_FAULTS[fault]
             return spoil(request) if calls <= spoilt_calls else None
-        if calls == 1 and fault == NO_CREDIT:
+        if calls > 1 or not fault:
+            return None
+        if fault == FLOOD:
+            return act(request, _FLOOD_KEYS, seconds=20)
+        if fault == NO_CREDIT:
             self.has_credit = False
-        elif calls == 1 and fault not in ("", FLOOD):
+        else:
             self._strike(fault)
         return None

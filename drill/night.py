@@ -26,6 +26,7 @@ MACHINE_FAULTS = [RESTART, NO_NETWORKS, FULL_DISK]
 _SIGNALS = {CTRL_C: signal.SIGINT, SIGTERM: signal.SIGTERM, KILL: signal.SIGKILL}
 _COMPLAINTS = {NO_CREDIT: ("out of credit",), FULL_DISK: ("is full", "the disk has room")}
 _TRIALS_FOR_EACH_LARGE_FAULT = 250
+_TRIALS_CUT_SHORT = 3
 _MOST_SILENT_SECONDS = 180
 
 
@@ -46,7 +47,7 @@ class Night:
         machine: OwnMachine | None = None,
     ) -> None:
         self.folder, self.budget, self.machine = folder, budget, machine
-        self.model = Model(self._choose_fault, self._strike)
+        self.model = Model(self._kill_if_due, lambda: next(self._faults, ""), self._strike)
         self.kills_to_come = dict(zip(("validation", "racing", "held-out"), kills, strict=False))
         self.seconds_to_stop: dict[str, float] = {}
         self.sandboxes: set[str] = set()
@@ -54,11 +55,11 @@ class Night:
         self.surprises: list[str] = []
         self.output = ""
         self._harness, self._slots = harness, slots
-        self._faults = _schedule(budget, fault_rate, large_faults, random.Random(seed))
+        self._faults = iter(_schedule(budget, fault_rate, large_faults, random.Random(seed)))
         self._struck: set[str] = set()
         self._killing = threading.Lock()
 
-    def _choose_fault(self, visit: Visit) -> str:
+    def _kill_if_due(self, visit: Visit) -> None:
         number = len(self.model.visits)
         if visit.task_id.startswith("test"):
             phase, due = "held-out", sum(v.task_id.startswith("test") for v in self.model.visits.values()) > 2
@@ -66,13 +67,10 @@ class Night:
             phase, due = "validation", visit.task_id.startswith("val") and number > self._slots
         else:
             phase, due = "racing", number > self.budget * 0.4
-        fault = self._faults.pop(0) if self._faults else ""
         if due and phase in self.kills_to_come and not self._struck & _SIGNALS.keys():
-            self._faults.insert(0, fault)
-            fault = self.kills_to_come.pop(phase)
-            self._struck.add(fault)
-            threading.Thread(target=self._kill, args=[fault]).start()
-        return fault
+            how = self.kills_to_come.pop(phase)
+            self._struck.add(how)
+            threading.Thread(target=self._kill, args=[how]).start()
 
     def _strike(self, fault: str) -> None:
         self._struck.add(fault)
@@ -164,11 +162,12 @@ class Night:
 
 
 def _schedule(budget: int, rate: float, large_faults: Sequence[str], rng: random.Random) -> list[str]:
-    """Each trial's fault, in the order of their first requests."""
+    """Each trial's fault, in the order of their second requests."""
     large = [*large_faults] * max(budget // _TRIALS_FOR_EACH_LARGE_FAULT, 1)
     small = rng.sample(list(PROVIDER_FAULTS), len(PROVIDER_FAULTS)) * budget
     faults = large + small[: max(round(rate * budget) - len(large), 0)]
-    # Some trials never reach the model, so the last places might not come up.
-    early = faults + [""] * (int(budget * 0.8) - len(faults))
+    # A kill or a large fault cuts several trials short, so the last places do not come up.
+    places = int(budget * 0.9) - _TRIALS_CUT_SHORT * len(large)
+    early = faults + [""] * (places - len(faults))
     rng.shuffle(early)
     return early
