@@ -26,7 +26,10 @@ def require_engine(patience: float = 0, cancelled: Event | None = None) -> None:
 def docker(*words: str) -> str:
     """What a `docker` command prints. Empty if the engine does not answer."""
     try:
-        return subprocess.run(["docker", *words], capture_output=True, text=True, timeout=60).stdout
+        # In our process group, Ctrl-C would end it, and that would look like an engine that is down.
+        return subprocess.run(
+            ["docker", *words], capture_output=True, text=True, timeout=60, process_group=0
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return ""
 
