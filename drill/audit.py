@@ -80,6 +80,9 @@ class Audit:
             "are in the study": len(self.stored),
         }
         yield from (f"{count} trials {how}" for how, count in counts.items() if count > self.night.budget)
+        for row in self.stored:
+            if row.trial.outcome != "ungraded" and row.trial.usage.cost is None:
+                yield f"{row.trial.path} has no cost, so a max_cost could not hold"
         if len(self.stored) < len(self.night.model.visits):
             yield f"the study counts only {len(self.stored)} of {len(self.night.model.visits)} trials"
 

@@ -43,7 +43,7 @@ PROVIDER_FAULTS: dict[str, tuple[int, Callable[[Request], Reply | None]]] = {
     "one 500": (1, _echo_key),
     "lasting 500s": (ALWAYS, _echo_key),
     "hung call": (1, _hang),
-    "one empty reply": (1, lambda _: completion("")),
+    "one empty reply": (1, lambda _: completion("", usage={})),
     "lasting empty replies": (ALWAYS, lambda _: completion(None)),
     "reply that is no JSON": (1, lambda _: Reply(body=b"<html>Gateway</html>")),
     "reply with no choices": (1, lambda _: Reply(body={"choices": []})),

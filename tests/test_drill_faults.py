@@ -9,6 +9,7 @@ import pytest
 from gepa_terminus import Cause, HarnessError
 from gepa_terminus.harnesses import Run, ledger, machine
 from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses.replies import billed_usage
 from gepa_terminus.rollouts.health import Health
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import MODEL, tasks
@@ -66,6 +67,14 @@ def test_concurrency_backs_off_when_trials_ride_out_rate_limits():
         health.note(made_up("a", "passed", rate_limits=refused))
         slots.append(health.slots)
     assert slots == [4, 3, 2, 1, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("content", "cost"), [("", 0), (None, 0), ("ls", None)])
+def test_an_empty_reply_that_reports_no_tokens_leaves_the_cost_known(content, cost):
+    from litellm import ModelResponse
+
+    reply = ModelResponse(choices=[{"message": {"content": content}}], usage={})
+    assert billed_usage(reply, MODEL).cost == cost
 
 
 def test_a_studys_orphans_are_removed_and_nobody_elses(tmp_path, monkeypatch):

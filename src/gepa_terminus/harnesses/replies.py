@@ -20,8 +20,15 @@ class EmptyReplyError(Exception):
 def billed_usage(reply: Any, model_name: str, counts: dict[str, Any] | None = None) -> Usage:
     """`counts` stands in for the reply's own token counts, where those go by other names."""
     usage = usage_of_reply({"usage": counts} if counts else reply.model_dump(warnings=False), model_name)
+    if usage == Usage(cost=None) and _is_empty(reply):
+        return Usage()  # An unknown cost would end a study that has a max_cost.
     # litellm's own figure knows of price tiers and of what a router charged.
     return usage.model_copy(update={"cost": reply._hidden_params.get("response_cost") or usage.cost})
+
+
+def _is_empty(reply: Any) -> bool:
+    choices = getattr(reply, "choices", None)
+    return choices is not None and not any(c.message.content or c.message.tool_calls for c in choices)
 
 
 def refusal_of(choice: Any) -> str:
