@@ -8,7 +8,7 @@ HARNESS :=
 # The exit status with which scripts/with-engine says that it could provide no engine.
 NO_ENGINE := 69
 
-.PHONY: test test-quick lint demo drill setup lock
+.PHONY: bench test test-quick lint demo drill setup lock
 
 test: lint
 	@trap : INT; scripts/with-engine $(BIN)/pytest; status=$$?; \
@@ -27,6 +27,13 @@ lint: setup
 demo: setup
 	@exec scripts/with-engine $(BIN)/gepa-terminus demo \
 		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS")
+
+# The reference side of the real benchmark prunes the engine's build cache, so it never gets the user's.
+bench: setup
+	$(BIN)/python -m benchmarks.library
+	$(BIN)/python -m benchmarks.replay
+	$(BIN)/python -m benchmarks.verdicts
+	DOCKER_HOST=unix:///none scripts/with-engine $(BIN)/python -m benchmarks.real --may-prune
 
 # For example: make drill DRILL="--harness harbor --trials 40". See docs/reliability.md.
 drill: setup

@@ -33,6 +33,14 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("REQUIRE_ENGINE") == "1" else pytest.skip)(trouble)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder(tmp_path_factory):
+    """Keeps the lists of what runs have created out of the developer's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def shared_data():
     """The folder of public data, which is not part of the project."""

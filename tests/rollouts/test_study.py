@@ -2,13 +2,16 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from gepa_terminus import HarnessError, StudyError
+from gepa_terminus.rollouts.study import FORMAT_VERSION, StudyReader
 from gepa_terminus.task import TaskInfo
 from tests.support.fake_harness import fake_adapter, task_names
 from tests.support.scripted import tasks
+from tests.support.stored_study import run_stored_study
 
 CANDIDATE = {"instruction_prompt": "Be careful."}
 BATCH = tasks("job-00")
@@ -86,3 +89,19 @@ def test_a_damaged_study_is_refused_and_left_alone(adapter_of, tmp_path):
     with pytest.raises(StudyError, match="Cannot use the study"):
         adapter_of().evaluate(BATCH, CANDIDATE)
     assert (tmp_path / "study.sqlite3").read_text() == "not a database" * 100
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_study_of_each_released_format_opens_whole(tmp_path, version):
+    dump = Path(__file__).parents[1] / f"recorded/study-format-{version}.sql"
+    with closing(sqlite3.connect(tmp_path / "study.sqlite3")) as database:
+        database.executescript(dump.read_text())
+    result, calls = run_stored_study(tmp_path)
+    assert calls == []
+    assert (result.best_candidate, result.comparison.verdict) == (
+        {"instruction_prompt": "Look twice."},
+        "improved",
+    )
+    stored = StudyReader(tmp_path).trials()
+    assert result.usage.cost == 0.5 * len(stored)
+    assert all(row.trial.messages and row.trial.task_id in row.trial.instruction for row in stored)

@@ -3,9 +3,10 @@
 from itertools import accumulate
 from typing import Any
 
+from gepa_terminus.progress.text import count
 from gepa_terminus.report.findings import ALL_ITS_TASKS, Findings, Stage
 from gepa_terminus.report.tally import Tally
-from gepa_terminus.report.text import count, duration, percent, plain
+from gepa_terminus.report.text import duration, percent, plain
 from gepa_terminus.trial import Trial
 
 _MOST_CURVES = 6

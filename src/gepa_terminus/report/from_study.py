@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from gepa_terminus.progress.text import count
 from gepa_terminus.report.findings import Contender, Entry, Findings, SearchState, Stage, Verdict
 from gepa_terminus.report.tally import grouped
-from gepa_terminus.report.text import count
 from gepa_terminus.rollouts.job import SEARCH
-from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint
+from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint, trial_key
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import HELD_OUT, Notes
 from gepa_terminus.search.lineage import SEED
+from gepa_terminus.task import TerminalBenchTask
 from gepa_terminus.trial import Trial
 
 _SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts")
@@ -75,16 +76,17 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
     settings = fingerprint({n: v for n, v in manifest.settings.items() if n not in _SETTINGS_OF_THE_SEARCH})
     texts = {fingerprint(proposal.candidate): proposal.candidate for proposal in notes.lineage.proposals}
     sets = zip((Stage.TRAINING, Stage.VALIDATION, Stage.HELD_OUT), manifest.sets.values(), strict=True)
-    stage_of = {(task.task_id, task.model_name): stage for stage, tasks in sets for task in tasks}
+    stage_of = {task: stage for stage, tasks in sets for task in tasks}
     tested = {SEED, ending.winner} if ending and ending.winner != SEED else set()
     tested_ids = {fingerprint(notes.lineage.proposals[number].candidate) for number in tested}
     stages: dict[int, Stage] = {}
     graded: Counter[str] = Counter()
     for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
-        task_id, model_name = trial.task_id, trial.model_name
-        parts = [texts.get(candidate_id), task_id, manifest.task_digests.get(task_id), model_name, settings]
-        stage = stage_of.get((task_id, model_name))
-        if stage is None or key != fingerprint([*parts, purpose]):
+        task = TerminalBenchTask(task_id=trial.task_id, model_name=trial.model_name)
+        stage, candidate = stage_of.get(task), texts.get(candidate_id, {})
+        if not stage or key != trial_key(
+            candidate, task, manifest.task_digests[task.task_id], settings, purpose
+        ):
             continue
         if purpose == SEARCH and stage is not Stage.HELD_OUT:
             stages[place] = stage

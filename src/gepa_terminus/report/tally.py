@@ -7,7 +7,8 @@ from functools import cached_property
 from statistics import NormalDist, fmean
 from typing import Any, NamedTuple
 
-from gepa_terminus.report.text import count, percent
+from gepa_terminus.progress.text import count
+from gepa_terminus.report.text import percent
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 

@@ -11,9 +11,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gepa_terminus.causes import RULES
+from gepa_terminus.progress.text import count
 from gepa_terminus.report.findings import Findings, Stage
 from gepa_terminus.report.tally import Tally
-from gepa_terminus.report.text import compact, count, duration, percent, plain
+from gepa_terminus.report.text import compact, duration, percent, plain
 
 _COLOURS = {"solved": "green", "improved": "green", "failed": "red", "worse": "red"}
 _MOST_TASK_ROWS = 200

@@ -26,10 +26,6 @@ def all_plain(texts: Iterable[str]) -> list[str]:
     return redact("".join(f"{_printable(text)}\n\0" for text in texts)).split("\n\0")[:-1]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.0%}"
 

@@ -51,6 +51,13 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
+def trial_key(
+    candidate: Candidate, task: TerminalBenchTask, task_digest: str, settings: str, purpose: str
+) -> str:
+    """Trials with one key are interchangeable."""
+    return fingerprint([dict(candidate), task.task_id, task_digest, task.model_name, settings, purpose])
+
+
 class Stored(NamedTuple):
     key: str
     candidate_id: str
@@ -153,9 +160,7 @@ class Study(StudyReader):
         return fingerprint(self._harness.settings())
 
     def key(self, candidate: Candidate, task: TerminalBenchTask, purpose: str) -> str:
-        """Trials with one key are interchangeable."""
-        parts = [task.task_id, self.task_digest(task.task_id), task.model_name, self._settings, purpose]
-        return fingerprint([dict(candidate), *parts])
+        return trial_key(candidate, task, self.task_digest(task.task_id), self._settings, purpose)
 
     def key_of(self, job: Job) -> str:
         return self.key(job.candidate, job.task, job.purpose)

@@ -121,10 +121,9 @@ class Pipeline:
             return
         proposal, (fixed, broke, same) = self.lineage.proposals[racer], self.evidence.changes(racer)
         proposal.status = "accepted" if accepted else "dropped"
-        standing = "ahead of" if accepted else "not ahead of"
         proposal.reason = (
-            f"all trials so far put it {standing} the leader; against its ancestors' last trials it fixed "
-            f"{fixed} and broke {broke} of {fixed + broke + same} tasks"
+            f"on all the evidence it {'led' if accepted else 'did not lead'}, having fixed {fixed} and broken "
+            f"{broke} of {fixed + broke + same} tasks"
         )
         self.lineage.decided.append(racer)
         logger.info("Candidate %d is %s: %s.", racer, proposal.status, proposal.reason)

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from gepa_terminus.progress.text import count
+
 _TRIALS_PER_PROPOSAL = 7
 """The mean in the replay benchmark."""
 
@@ -44,11 +46,13 @@ class Plan(BaseModel):
             if test
             else ""
         )
-        return f"The budget buys up to {trials} trials: about {proposals} proposals{held}."
+        return f"The budget buys up to {trials} trials: about {count(proposals, 'proposal')}{held}."
 
     def _cost(self, trials: int) -> str:
         if self.trial_cost is None:
             return "The agent's model has no known price."
+        if not self.trial_cost:
+            return "The agent's model costs nothing."
         basis = "the mean so far" if self.trials_done else "typical of Terminal-Bench at this model's prices"
         limit = f" The limit is ${self.max_cost:.2f}." if self.max_cost else ""
         each = f"at ${self.trial_cost:.3f} a trial ({basis})"
