@@ -23,7 +23,7 @@ STAND_IN_NOTICE = (
 )
 _SHARES = (0.34, 0.25, 0.41)
 """Eight tasks to learn from, six to validate on and ten held out."""
-_MOST_TRIALS = 64
+_MOST_TRIALS = 90
 
 
 def starter_harness(folder: Path, harness: HarnessName = "tb") -> Harness:

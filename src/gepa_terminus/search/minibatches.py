@@ -21,6 +21,7 @@ class Minibatches:
     def __init__(self, standings: Standings, tuning: Tuning, rng: np.random.Generator) -> None:
         self._standings, self._evidence, self._tuning, self._rng = standings, standings.evidence, tuning, rng
         self._targets: list[int] = []
+        self._own_failures_only: set[int] = set()
         self._uses: Counter[tuple[int, int]] = Counter()
         """By the candidate that failed and the task."""
         self._times_shown: Counter[int] = Counter()
@@ -38,11 +39,17 @@ class Minibatches:
         self._times_shown.subtract(tasks)
         self._uses.subtract((self._evidence.last_to_try(parent, task), task) for task in tasks)
 
+    def note_fruitless(self, parent: int) -> None:
+        """The reflection found nothing to add. Ancestors' failures may be ones that the parent has cured."""
+        self._own_failures_only.add(parent)
+
     def failures(self, parent: int) -> dict[int, Trial]:
         """What to reflect on next, by task. The first is the one that the proposal is aimed at."""
         evidence, reuse = self._evidence, self._tuning.reuse_failures
         # A recent ancestor's failure serves too, unless a later one has passed the task.
-        recent = evidence.lineage.line_of(parent)[: 1 + _GENERATIONS * reuse]
+        recent = evidence.lineage.line_of(parent)[
+            : 1 + _GENERATIONS * (reuse and parent not in self._own_failures_only)
+        ]
         usable: dict[int, Trial] = {}
         for candidate in reversed(recent):
             for task, trials in evidence.tried(candidate).items():

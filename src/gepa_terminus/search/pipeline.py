@@ -122,8 +122,8 @@ class Pipeline:
         proposal, (fixed, broke, same) = self.lineage.proposals[racer], self.evidence.changes(racer)
         proposal.status = "accepted" if accepted else "dropped"
         proposal.reason = (
-            f"on all the evidence it {'led' if accepted else 'did not lead'}, having fixed {fixed} and broken "
-            f"{broke} of {fixed + broke + same} tasks"
+            f"on all the evidence it {'led' if accepted else 'did not lead'}, having fixed {fixed} and "
+            f"broken {broke} of {fixed + broke + same} tasks"
         )
         self.lineage.decided.append(racer)
         logger.info("Candidate %d is %s: %s.", racer, proposal.status, proposal.reason)

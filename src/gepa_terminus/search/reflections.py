@@ -111,6 +111,8 @@ class Reflections:
         logger.warning("A reflection gave no candidate, because %s.", rejection)
         if answered.reply.exception():
             self._minibatches.note_unread(answered.parent, answered.shown)
+        else:
+            self._minibatches.note_fruitless(answered.parent)
         self._complaints.append(str(rejection))
         if (count := len(self._complaints)) >= MOST_FRUITLESS_REFLECTIONS and not self.breakdown:
             self.breakdown = f"{count} reflections in a row gave no candidate, the last because {rejection}"
