@@ -5,7 +5,7 @@ import sys
 import gepa
 import pytest
 
-from gepa_terminus import HarnessError, Price, ReflectionError, TerminusAdapter, Trial
+from gepa_terminus import HarnessError, Price, ReflectionError, TerminusAdapter, Trial, Usage
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import tasks
 
@@ -141,3 +141,10 @@ def test_the_library_loads_neither_litellm_nor_a_harness():
         "TerminusAdapter(); print({'litellm', 'terminal_bench', 'harbor'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_the_users_prices_do_not_make_uncounted_tokens_free():
+    uncounted = made_up("a", "passed", usage=Usage(cost=None))
+    adapter = in_turn(uncounted, prices={"openai/gpt-4o-mini": Price(input=1, output=1)})
+    adapter.evaluate(tasks("a"), CANDIDATE)
+    assert adapter.usage.cost is None

@@ -70,6 +70,8 @@ def price_of(model_name: str, prices: Prices | None = None) -> Price | None:
 
 def priced(usage: Usage, model_name: str, prices: Prices | None = None) -> Usage:
     """The same tokens with their cost, which is None for a model without a price."""
+    if usage == Usage(cost=None):
+        return usage  # Nobody counted the tokens, which is not to say that there were none.
     price = price_of(model_name, prices)
     return usage.model_copy(update={"cost": price and price.of(usage)})
 
