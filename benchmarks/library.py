@@ -28,6 +28,7 @@ from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Transcript
 
 RECORDED = Path(__file__).parents[1] / "tests/recorded"
+MEMORY = Path("/dev/shm")
 SIZES = (500, 5000)
 REPEATS = 3
 SLOTS = 256
@@ -215,7 +216,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     rows = []
     for name in parser.parse_args().only:
-        with tempfile.TemporaryDirectory() as folder:
+        # Waiting for the disk adds minutes and no CPU time. It does idle slots, so those runs are on disk.
+        in_memory = name != "slots" and MEMORY.is_dir()
+        with tempfile.TemporaryDirectory(dir=MEMORY if in_memory else None) as folder:
             rows += parts[name](Path(folder))
     publish("library", {"The library's own work, on made-up trials": rows})
 
