@@ -28,11 +28,7 @@ DOORS = {
     "adapter": {"tb.runner"},
     "deepagents": {"harbor.host.sandbox"},
     "harnesses.authoring": {f"{name}.authoring" for name in HARNESSES},
-    "harnesses.reading": {f"{name}.reader" for name in HARNESSES},
-}
-# These break the rule. Remove each line with its import, and add none.
-DEBTS = {
-    "report.from_runs": {"harbor.plan", "harbor.trajectory"},
+    "harnesses.reading": {f"{name}.{part}" for name in HARNESSES for part in ("reader", "origin")},
 }
 
 
@@ -86,7 +82,7 @@ def test_only_a_harness_knows_its_own_formats():
     def allowed(source, target):
         inside = target.removeprefix("harnesses.")
         chooses = place_of(source) in ("cli", "demo") and inside.endswith(".runner")
-        listed = inside in DOORS.get(source, set()) | DEBTS.get(source, set())
+        listed = inside in DOORS.get(source, set())
         return harness_of(target) in (None, harness_of(source)) or source == "__init__" or chooses or listed
 
     assert [edge for edge in EDGES if not allowed(*edge)] == []

@@ -3,7 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from gepa_terminus.harnesses.harbor import origin as harbor_origin
 from gepa_terminus.harnesses.harbor import reader as harbor_reader
+from gepa_terminus.harnesses.origin import Origin
+from gepa_terminus.harnesses.tb import origin as tb_origin
 from gepa_terminus.harnesses.tb import reader as tb_reader
 from gepa_terminus.trial import Trial
 
@@ -35,3 +38,8 @@ def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> lis
     if not trials:
         raise ValueError(f"{path} holds no trials. Give the folder of a run, a job or a trial.")
     return trials
+
+
+def origin_of(folder: Path) -> Origin:
+    """What is known of the agent and the candidate behind the trial in a folder."""
+    return tb_origin.origin_of(folder) or harbor_origin.origin_of(folder) or Origin()

@@ -10,14 +10,13 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Run
 from gepa_terminus.harnesses.datasets import require_known
+from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.skills import read_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo, as_candidate
 from gepa_terminus.trial import Trial
 
 type _Components = frozenset[tuple[str, str]]
-
-_PROMPT_FILE = "instruction_prompt.txt"
 
 
 class RecordedRuns:
@@ -93,8 +92,8 @@ def _candidate_of(trial: Trial) -> Candidate | None:
     """The run folder, one above a Harbor trial and two above a `tb` trial, keeps the candidate."""
     for folder in trial.path.parents[:2] if trial.path else ():
         skills = read_skills(folder / "skills") if any(folder.glob("skills/*/SKILL.md")) else {}
-        if (folder / _PROMPT_FILE).is_file():
-            return {PROMPT: (folder / _PROMPT_FILE).read_bytes().decode(), **skills}
+        if (folder / PROMPT_FILE).is_file():
+            return {PROMPT: (folder / PROMPT_FILE).read_bytes().decode(), **skills}
         if skills:
             return skills
     return None

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses.delivery import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.harbor.plan import CHILD, FUNCTION_FILE, LAUNCHER, Plan
 from gepa_terminus.harnesses.harbor.reader import RewardKeyError, read_trial
 from gepa_terminus.harnesses.harbor.record import TrialRecord
 from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.verifier_output import telling_line
-from gepa_terminus.redaction import redact
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
@@ -88,24 +88,16 @@ class Attempt:
 def _confirm_delivery(prompt: str, trial: Trial, agent: str) -> None:
     assert trial.path
     record = TrialRecord.load(trial.path) or TrialRecord()
-    if _comparable(prompt) in _comparable(record.opening):
+    if was_sent(prompt, record.opening):
         return
-    shown = _comparable("\n".join(m["content"] for m in trial.messages if m["role"] != "assistant"))
-    if _comparable(prompt) in shown:
+    shown = "\n".join(m["content"] for m in trial.messages if m["role"] != "assistant")
+    if was_sent(prompt, shown):
         return
-    if record.opening or (trial.instruction and _comparable(trial.instruction) in shown):
-        raise HarnessError(
-            f"The prompt did not reach the model unchanged in {trial.path}, so its score would say nothing "
-            "about it. The agent must put that text, without formatting it, into a request."
-        )
+    if record.opening or (trial.instruction and was_sent(trial.instruction, shown)):
+        raise undelivered(trial.path, "The agent must put that text, without formatting it, into a request.")
     _warn_once(agent)
 
 
 @cache
 def _warn_once(agent: str) -> None:
-    logger.warning("%s logs no request, so nothing shows that the prompt reached the model.", agent)
-
-
-def _comparable(text: str) -> str:
-    # An agent may read the prompt in text mode, and trim it.
-    return redact("\n".join(text.strip().splitlines()))
+    logger.warning(UNCONFIRMED, agent)

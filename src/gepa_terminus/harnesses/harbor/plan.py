@@ -14,7 +14,6 @@ TERMINUS = "gepa_terminus.harnesses.harbor.terminus:Terminus"
 HOST = "gepa_terminus.harnesses.harbor.host.bridge:HostBridge"
 LOCAL_DOCKER = "gepa_terminus.harnesses.harbor.local_docker:LocalDocker"
 
-PROMPT_FILE = "instruction_prompt.txt"
 FUNCTION_FILE = "function.pickle"
 AGENT_ERROR_FILE = "agent-error.txt"
 """In a trial's folder: why the agent cannot be built for any task."""

@@ -31,12 +31,12 @@ from gepa_terminus.harnesses.harbor.plan import (
     CHILD,
     HOST,
     LAUNCHER,
-    PROMPT_FILE,
     TERMINUS,
     Plan,
     Setup,
 )
 from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.skills import skill_name, write_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Trial

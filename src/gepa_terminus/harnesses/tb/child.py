@@ -20,6 +20,7 @@ from terminal_bench.registry.client import RegistryClient
 from terminal_bench.utils.logger import logger as tb_logger
 
 from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
 from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
@@ -58,7 +59,7 @@ def clean_up(owner: str, run_folder: str, scratch: str) -> None:
             _remove_labelled(owner)
     try:
         Path(run_folder).mkdir(exist_ok=True)  # A tb that could not start has made none.
-        for name in ("instruction_prompt.txt", "console.log"):
+        for name in (PROMPT_FILE, "console.log"):
             shutil.copy(Path(scratch, name), run_folder)
     finally:  # On a full disk too.
         shutil.rmtree(scratch)

@@ -24,6 +24,7 @@ from gepa_terminus.harnesses.datasets import digest_of, require_known
 from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb.activity import activity_of
 from gepa_terminus.harnesses.tb.command import command_for
 from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
@@ -159,7 +160,7 @@ class TerminalBench:
                 runnable.append(task_id)
         if not runnable:
             return 1
-        (scratch / "instruction_prompt.txt").write_bytes(run.candidate[PROMPT].encode())
+        (scratch / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
         argv = self._command_line(run, runnable, scratch)
         logger.info("Running: %s", shlex.join(argv))
         run.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -207,7 +208,7 @@ class TerminalBench:
         argv += [word for task_id in task_ids for word in ("--task-id", task_id)]
         argv += self._agent_arguments
         if self._inspect().takes_prompt:
-            argv += agent_arguments({"instruction_prompt_path": str(scratch / "instruction_prompt.txt")})
+            argv += agent_arguments({"instruction_prompt_path": str(scratch / PROMPT_FILE)})
         # tb's clean-up deletes the task's image and prunes the user's whole build cache, after every trial.
         return [*argv, "--no-cleanup", *(["--no-rebuild"] if self._built.issuperset(task_ids) else [])]
 
