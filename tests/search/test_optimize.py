@@ -304,3 +304,18 @@ def test_held_out_tasks_lost_to_an_outage_are_made_up_for(tmp_path):
 
     assert run(fake_adapter(outage, study_dir=tmp_path), max_metric_calls=300).comparison.n_tasks == 8
     assert run(fake_adapter(needs_habit, study_dir=tmp_path), max_metric_calls=300).comparison.n_tasks == 10
+
+
+def test_a_dropped_text_that_is_proposed_again_gets_a_second_race(tmp_path):
+    unlucky = iter(["timeout"] * 8)  # Its whole first race.
+
+    def behave(prompt, task):
+        return "timeout" if prompt == SEED else next(unlucky, "passed")
+
+    def search():
+        adapter = fake_adapter(behave, n_concurrent=1, study_dir=tmp_path)
+        return run(adapter, lambda _: "Verify.", sets=(TRAIN, VAL))
+
+    for result in (search(), search()):
+        assert (result.best_candidate[PROMPT], result.n_proposals) == ("Verify.", 1)
+        assert result.gepa_result.candidates == [{PROMPT: SEED}, {PROMPT: "Verify."}]

@@ -162,7 +162,8 @@ class Bridge:
         return ReflectionProposal(texts, raw_lm_outputs={proposal.component: proposal.reply}), self
 
     def should_accept(self, *_: Any) -> bool:
-        accepted = self._lineage.proposals[self._current].status == "accepted"
+        raced_again = self._current in self._lineage.decided[self._handed_over :]
+        accepted = self._lineage.proposals[self._current].status == "accepted" and not raced_again
         if accepted:
             self._pool_order.append(self._current)
         return accepted

@@ -20,6 +20,8 @@ class Proposal(BaseModel):
     reply: str = ""
     status: Literal["racing", "accepted", "dropped"] = "racing"
     reason: str = ""
+    reopened_after: int | None = None
+    """How many trials it had had when, dropped, it was proposed again and given its second race."""
 
 
 class Lineage(BaseModel):
@@ -27,7 +29,7 @@ class Lineage(BaseModel):
 
     proposals: list[Proposal]
     decided: list[int] = []
-    """The proposals that are no longer racing, in the order in which that was settled."""
+    """The proposals that are no longer racing, in the order settled. One that raced twice is in twice."""
     reflection_usage: Usage = Usage()
 
     def line_of(self, number: int) -> list[int]:

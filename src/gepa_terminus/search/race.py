@@ -22,7 +22,7 @@ class Races:
         if running >= self._tuning.window or started >= self._most_trials:
             return None
         target = evidence.lineage.proposals[racer].shown[0]
-        if not started and standings.is_open(racer, target):
+        if not (started or standings.started(racer, target)) and standings.is_open(racer, target):
             return target  # Did the edit fix the failure that it was written for?
         if missing and not any(standings.started(racer, task) for task in evidence.val):
             # The task that has been run least, so that easy ones too get their turn to show a regression.

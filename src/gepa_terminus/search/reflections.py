@@ -88,12 +88,22 @@ class Reflections:
             answered = self.answered.pop(0)
             self.under_way -= 1
             try:
-                self._lineage.proposals.append(self._proposal_from(answered))
+                self._enter(self._proposal_from(answered))
             except Rejected as rejection:
                 self._note_rejection(answered, rejection)
             else:
                 self._complaints.clear()
-                self._evidence.add_candidate(len(self._lineage.proposals) - 1)
+
+    def _enter(self, new: Proposal) -> None:
+        proposals = self._lineage.proposals
+        for number, old in enumerate(proposals):
+            if old.candidate == new.candidate:
+                # It lost without meeting the failure that has now led to it again.
+                old.reopened_after = sum(map(len, self._evidence.tried(number).values()))
+                old.status, old.shown = "racing", list(dict.fromkeys(new.shown + old.shown))
+                return
+        proposals.append(new)
+        self._evidence.add_candidate(len(proposals) - 1)
 
     def _proposal_from(self, answered: Answered) -> Proposal:
         parent, component, shown, future = answered
@@ -101,8 +111,9 @@ class Reflections:
         with self._runtime.lock:
             self._budget.charge_reflection(reply.usage)
         self._lineage.reflection_usage += reply.usage
-        tried = [proposal.candidate for proposal in self._lineage.proposals]
-        candidate = self._proposer.candidate_from(reply, tried[parent], component, tried)
+        proposals = self._lineage.proposals
+        settled = [p.candidate for p in proposals if p.status != "dropped" or p.reopened_after is not None]
+        candidate = self._proposer.candidate_from(reply, proposals[parent].candidate, component, settled)
         return Proposal(
             candidate=candidate, parent=parent, component=component, shown=shown, reply=reply.text
         )

@@ -43,7 +43,9 @@ class Standings:
         return counts.total() if tasks is None else sum(counts[task] for task in tasks)
 
     def finished(self, candidate: int) -> int:
-        return sum(map(len, self.evidence.tried(candidate).values()))
+        """Trials in its present race."""
+        earlier = self.lineage.proposals[candidate].reopened_after or 0
+        return sum(map(len, self.evidence.tried(candidate).values())) - earlier
 
     def started(self, candidate: int, task: int) -> int:
         return len(self.evidence.graded(candidate, task)) + self._running[candidate][task]
