@@ -128,6 +128,9 @@ class Evidence:
     def tried(self, candidate: int) -> dict[int, list[Trial]]:
         return self._graded[candidate]
 
+    def n_graded(self, candidate: int) -> int:
+        return sum(map(len, self._graded[candidate].values()))
+
     def mean_score(self, candidate: int, task: int) -> float:
         return fmean(map(self.score, self.graded(candidate, task)))
 

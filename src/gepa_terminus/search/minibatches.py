@@ -47,9 +47,8 @@ class Minibatches:
         """What to reflect on next, by task. The first is the one that the proposal is aimed at."""
         evidence, reuse = self._evidence, self._tuning.reuse_failures
         # A recent ancestor's failure serves too, unless a later one has passed the task.
-        recent = evidence.lineage.line_of(parent)[
-            : 1 + _GENERATIONS * (reuse and parent not in self._own_failures_only)
-        ]
+        inherits = reuse and parent not in self._own_failures_only
+        recent = evidence.lineage.line_of(parent)[: 1 + _GENERATIONS] if inherits else [parent]
         usable: dict[int, Trial] = {}
         for candidate in reversed(recent):
             for task, trials in evidence.tried(candidate).items():

@@ -88,9 +88,8 @@ class Pipeline:
             while (self._pool.idle_slots > 0 or not self._jobs) and self._start_next():
                 pass
             busy = bool(self._jobs or self._reflections.under_way)
-            self._pool.wait(
-                self._order, self._has_news if busy else lambda: True
-            )  # Raises the order's error.
+            # Even with nothing to wait for, this raises the order's error if it has one.
+            self._pool.wait(self._order, self._has_news if busy else lambda: True)
             if not (busy or self._wind_down()):
                 return False
 

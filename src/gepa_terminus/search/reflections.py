@@ -99,7 +99,7 @@ class Reflections:
         for number, old in enumerate(proposals):
             if old.candidate == new.candidate:
                 # It lost without meeting the failure that has now led to it again.
-                old.reopened_after = sum(map(len, self._evidence.tried(number).values()))
+                old.reopened_after = self._evidence.n_graded(number)
                 old.status, old.shown = "racing", list(dict.fromkeys(new.shown + old.shown))
                 return
         proposals.append(new)

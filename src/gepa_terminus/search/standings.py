@@ -45,7 +45,7 @@ class Standings:
     def finished(self, candidate: int) -> int:
         """Trials in its present race."""
         earlier = self.lineage.proposals[candidate].reopened_after or 0
-        return sum(map(len, self.evidence.tried(candidate).values())) - earlier
+        return self.evidence.n_graded(candidate) - earlier
 
     def started(self, candidate: int, task: int) -> int:
         return len(self.evidence.graded(candidate, task)) + self._running[candidate][task]
