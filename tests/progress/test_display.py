@@ -2,6 +2,7 @@ import io
 import logging
 import sys
 import threading
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ from gepa_terminus.progress import screens
 from gepa_terminus.progress.display import display
 from gepa_terminus.progress.panel import panel, status_lines
 from gepa_terminus.progress.snapshot import Running, Snapshot
-from gepa_terminus.progress.text import printable
+from gepa_terminus.progress.text import one_line
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import PLANTED_KEY, tasks
 
@@ -67,12 +68,12 @@ def test_a_command_stays_text_and_holds_no_key(monkeypatch):
     monkeypatch.setenv("MY_API_KEY", PLANTED_KEY)
     now = typing(f"{HOSTILE} {PLANTED_KEY[:9]}\x1b[31m{PLANTED_KEY[9:]}\n")
     for shown in (drawn(now, 200), "\n".join(status_lines(now))):
-        assert r"\x1b]0;title\x07\x1b[2J\x9b1A\u202e[bold red]a[/oops] :smile: [redacted]" in shown
+        assert "␛]0;title␇\ufffd1A\ufffd[bold red]a[/oops] :smile: [redacted]" in shown
 
 
 @given(st.text(st.characters()))
-def test_any_text_becomes_one_printable_line(text):
-    assert printable(text).isprintable()
+def test_any_text_becomes_one_line_without_controls(text):
+    assert not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, one_line(text)))
 
 
 @pytest.mark.parametrize(("width", "height"), [(40, 12), (80, 24), (200, 50)])
@@ -139,7 +140,7 @@ def test_a_warning_is_shown_once_and_as_text(monkeypatch, capsys):
     log_only_to(monkeypatch)
     with display("", lambda: Snapshot("Title")):
         logging.getLogger("gepa_terminus.rollouts").warning("It said %s", HOSTILE)
-    assert capsys.readouterr().err.count(printable(HOSTILE)) == 1
+    assert capsys.readouterr().err.count(one_line(HOSTILE)) == 1
     assert not logging.getLogger("gepa_terminus").handlers
 
 
@@ -163,3 +164,8 @@ def test_a_closed_pipe_does_not_end_the_run(monkeypatch):
 
     adapter = fake_adapter(lambda *args: monkeypatch.setattr(sys, "stderr", Closed()) or likes_new(*args))
     assert compare(adapter, SETS[2], "old", "new").verdict == "improved"
+
+
+def test_a_key_that_grep_has_coloured_is_still_a_key(monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", PLANTED_KEY)
+    assert one_line(f"\x1b[01;31m\x1b[K{PLANTED_KEY[:3]}\x1b[m\x1b[K{PLANTED_KEY[3:]}") == "[redacted]"

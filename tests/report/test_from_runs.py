@@ -47,5 +47,5 @@ def test_runs_count_together_only_under_one_prompt_and_one_set_of_options(tmp_pa
 def test_other_peoples_runs(shared_data):
     report = load_report(shared_data / "public-runs")
     assert len(report.as_dict()["rates"]) == 4
-    assert "Cost of trials: unknown (at least $0.82; no cost is known for 9 trials)" in shown(report)
+    assert "Cost of trials: at least $0.82 (no cost is known for 9 trials)" in shown(report)
     assert "do not rank them" in shown(report)

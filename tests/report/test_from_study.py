@@ -1,5 +1,7 @@
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import gepa
 import pytest
@@ -10,6 +12,7 @@ from gepa_terminus.search.compare import run_in_turns
 from gepa_terminus.search.journal import HELD_OUT
 from gepa_terminus.task import PROMPT
 from tests.report.studies import NAMES, SEED, TEST, TRAIN, VAL, adapter_in, needs_habit, search, shown, teach
+from tests.support.scripted import tasks
 
 
 def held_out(report):
@@ -146,3 +149,24 @@ def test_a_folder_without_trials_is_an_error(tmp_path):
         load_report(tmp_path)
     with pytest.raises(FileNotFoundError, match="does not exist"):
         load_report(tmp_path / "missing")
+
+
+def test_one_models_trials_never_make_a_gain_for_another(tmp_path):
+    with adapter_in(tmp_path) as adapter:
+        returned = []
+        for model, cause, prompt in (("weak", "wrong_answer", "One."), ("strong", "passed", "Another.")):
+            adapter.harness.behave = lambda *_, cause=cause: cause
+            returned.append(compare(adapter, tasks(*NAMES, model_name=model), SEED, prompt, n_attempts=1))
+    report = load_report(tmp_path / "study")
+    assert [verdict.comparison for verdict in report.findings.verdicts] == returned
+    assert [rate["solve_rate"]["value"] for rate in report.as_dict()["rates"]] == [0, 0, 1, 1]
+    assert "Candidate 2, strong against Candidate 0, strong" in shown(report)
+
+
+def test_a_test_that_the_budget_never_reached_has_no_task(finished, tmp_path):
+    study = shutil.copytree(finished[0], tmp_path / "study")
+    with closing(sqlite3.connect(study / "study.sqlite3")) as database, database:
+        database.execute("DELETE FROM trials WHERE purpose LIKE 'held-out%'")
+    report = load_report(study)
+    assert (held_out(report).verdict, len(held_out(report).left_out)) == ("inconclusive", len(TEST))
+    assert "No task was graded on both sides" in page_of(report, tmp_path)

@@ -41,4 +41,7 @@ def test_an_estimate_makes_the_cost_unknown_and_stays_out_of_the_cache_hit_rate(
     usages = Usage(input_tokens=10, cache_read_tokens=90, cost=2), Usage(input_tokens=900, cost=None)
     tally = Tally(Trial(task_id="a", outcome="solved", usage=usage) for usage in usages)
     assert (tally.usage.cost, tally.mean_cost, tally.cache_hit_rate) == (None, None, 0.9)
-    assert tally.cost_detail == "at least $2.00; no cost is known for 1 trial"
+    assert (str(tally.spent), tally.mean_dollars) == (
+        "at least $2.00 (no cost is known for 1 trial)",
+        "$2.00",
+    )

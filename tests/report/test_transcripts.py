@@ -38,3 +38,9 @@ def test_failures_get_more_room_and_what_one_leaves_goes_to_the_rest():
 
     assert packed(("passed", 5000), ("timeout", 5000)) == [True, False]
     assert packed(("timeout", 100), ("passed", 8000)) == [False, False]
+
+
+def test_an_unfinished_private_key_does_not_swallow_the_next_message():
+    texts = ["-----BEGIN PRIVATE KEY-----\nabc", "next"]
+    kept = fitted([{"role": "user", "content": text} for text in texts], 1000)
+    assert [message["content"] for message in kept] == ["[redacted]", "next"]

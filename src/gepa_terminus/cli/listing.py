@@ -9,7 +9,7 @@ from rich.text import Text
 from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session
 from gepa_terminus.cli.setup import Setup
-from gepa_terminus.progress.text import clock, count, printable
+from gepa_terminus.progress.text import count, duration, one_line
 from gepa_terminus.search.splits import split_tasks
 
 
@@ -23,15 +23,15 @@ def tasks(out: Session, setup: Setup, *, split: str, seed: int, ids: bool) -> No
         rows = [info.model_dump() | {"set": set_of.get(info.task_id)} for info in infos]
         out.emit({"harness": setup.harness_name, "tasks": rows})
     elif ids:
-        out.say("\n".join(map(printable, setup.task_ids)))
+        out.say("\n".join(map(one_line, setup.task_ids)))
     else:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         table.add_column("task", overflow="fold")
         for heading in ("category", "difficulty", "time limit", "set"):
             table.add_column(heading, justify="right" if heading == "time limit" else "left")
         for info in infos:
-            limit = clock(info.time_limit) if info.time_limit else ""
+            limit = duration(info.time_limit) if info.time_limit else ""
             cells = info.task_id, info.category, info.difficulty, limit, set_of.get(info.task_id, "")
-            table.add_row(*(Text(printable(cell)) for cell in cells))
+            table.add_row(*(Text(one_line(cell)) for cell in cells))
         out.console.print(table)
         out.say(f"\n{count(len(infos), 'task')} for {setup.harness_name}.")

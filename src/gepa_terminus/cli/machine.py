@@ -21,7 +21,7 @@ from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.engine import docker, require_engine
 from gepa_terminus.harnesses.files import parse_object
 from gepa_terminus.pricing import price_of
-from gepa_terminus.progress.text import count, printable
+from gepa_terminus.progress.text import count, one_line
 
 type Grade = Literal["ok", "skipped", "warning", "failed"]
 
@@ -47,7 +47,7 @@ def doctor(out: Session, *, models: list[str], n_concurrent: int) -> None:
     if not models:
         findings += [_any_key(), Finding("model", "skipped", "not called", "Give --model to try one call.")]
     findings = [
-        each._replace(found=printable(each.found)[:300], cure=each.cure * (each.grade != "ok"))
+        each._replace(found=one_line(each.found)[:300], cure=each.cure * (each.grade != "ok"))
         for each in findings
     ]
     healthy = all(each.grade != "failed" for each in findings)
@@ -121,7 +121,7 @@ def _model(model_name: str) -> Iterator[Finding]:
     import litellm  # Takes seconds, so only when it is needed.
 
     litellm.suppress_debug_info = True
-    cure = f"A dollar limit needs --price {printable(model_name)}=IN,OUT."
+    cure = f"A dollar limit needs --price {one_line(model_name)}=IN,OUT."
     price = price_of(model_name)
     rates = f"${price.input:g} in, ${price.output:g} out per million tokens" if price else "unknown"
     yield Finding("price", "ok" if price else "warning", f"{model_name}: {rates}", cure)
@@ -151,7 +151,7 @@ def clean(out: Session, *, dry_run: bool) -> None:
     stuck = [] if dry_run else [each for each in ledger.find_leftovers() if each in found]
     for each in found:
         if each not in stuck:
-            out.say(f"{'Would remove' if dry_run else 'Removed'} the {each.kind} {printable(each.name)}")
+            out.say(f"{'Would remove' if dry_run else 'Removed'} the {each.kind} {one_line(each.name)}")
     if stuck:
         names = ", ".join(f"the {each.kind} {each.name}" for each in stuck)
         raise HarnessError(f"Could not remove {names}. Something else may be using it: see docker ps.")

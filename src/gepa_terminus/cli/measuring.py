@@ -10,7 +10,7 @@ from gepa_terminus.cli import inputs
 from gepa_terminus.cli.optimizing import exit_unless_improved, say_verdict
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
-from gepa_terminus.progress.text import count, printable
+from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.study import FILE_NAME, StudyReader
@@ -132,7 +132,7 @@ def _begin(out: Session, setup: Setup, adapter: TerminusAdapter, study: Path, *,
     preface = [setup.describe(), f"Study: {shown(study)}"]
     if setup.dry_run:
         each = n_prompts * setup.attempts
-        out.say("\n".join(map(printable, preface)))
+        out.say("\n".join(map(one_line, preface)))
         out.say(plan_of_trials(adapter.pool, setup.tasks, n_prompts, setup.attempts))
         plan = {"trials": each * len(setup.tasks), "cost": estimate(adapter.pool, setup.tasks, each)}
         out.emit({"plan": plan, "tasks": setup.task_ids, "study": study.absolute()})

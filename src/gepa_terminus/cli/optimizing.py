@@ -18,7 +18,7 @@ from gepa_terminus.errors import BudgetError
 from gepa_terminus.harnesses import Harness, HasCommand
 from gepa_terminus.harnesses.authoring import HarnessName
 from gepa_terminus.pricing import Price, price_of
-from gepa_terminus.progress.text import printable
+from gepa_terminus.progress.text import one_line
 from gepa_terminus.search.budget import TYPICAL_TRIAL
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import BEST_PROMPT_FILE
@@ -66,7 +66,7 @@ def optimize(
             *limits,
         ]
         if setup.dry_run:
-            out.say("\n".join([*map(printable, preface), str(search.plan)]))
+            out.say("\n".join([*map(one_line, preface), str(search.plan)]))
             task_ids = {name: [task.task_id for task in tasks] for name, tasks in sets._asdict().items()}
             plan = search.plan.model_dump() | {"max_trials": budget.max_trials}
             out.emit({"plan": plan, "tasks": task_ids, "study": study.absolute()})
@@ -136,7 +136,7 @@ def demo(out: Session, *, model: str | None, harness: HarnessName, folder: Path 
     result = run_demo(folder, model=model, harness=harness, progress=not out.quiet)
     out.say("\nThe best prompt", "bold")
     for line in result.best_candidate[PROMPT].splitlines():
-        out.say(f"  {printable(line)}")
+        out.say(f"  {one_line(line)}")
     _conclude(out, result, folder / "study", None, scripted_model=model is None)
     if model is None:
         out.say(f"\n{STAND_IN_NOTICE}", "yellow", prose=True)
@@ -171,7 +171,7 @@ def _conclude(out: Session, result: Result, study: Path, command: str | None, **
 
 
 def say_verdict(out: Session, summary: str, comparison: Comparison | None) -> None:
-    first, *rest = map(printable, summary.splitlines())
+    first, *rest = map(one_line, summary.splitlines())
     out.say(first, _VERDICT_STYLES[comparison.verdict] if comparison else "bold", prose=True)
     for line in rest:
         out.say(line, prose=True)

@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gepa_terminus.errors import BudgetError, HarnessError, ReflectionError, StudyError
-from gepa_terminus.progress.text import printable
+from gepa_terminus.progress.text import one_line
 
 DEBUG_VARIABLE = "GEPA_TERMINUS_TRACEBACK"
 
@@ -91,7 +91,7 @@ class Session:
             message = f"{message.rstrip('.')}. {self.resume_hint}"
         with suppress(OSError):  # The terminal may be what has gone.
             _tell(message, "red" if status < 128 else "")
-            self.emit({"error": printable(message), "exit_code": status})
+            self.emit({"error": one_line(message), "exit_code": status})
         return typer.Exit(status)
 
 
@@ -121,7 +121,7 @@ def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
 
 def _tell(text: str, style: str = "") -> None:
     """Wrapped for a person, and on one line for a log."""
-    Console(stderr=True).print(Text(printable(text), style), soft_wrap=not sys.stderr.isatty())
+    Console(stderr=True).print(Text(one_line(text), style), soft_wrap=not sys.stderr.isatty())
 
 
 def _raise_signalled(number: int, _frame: object) -> None:

@@ -12,7 +12,7 @@ from rich.text import Text
 from gepa_terminus.progress.panel import line
 from gepa_terminus.progress.screens import Screen, open_screen
 from gepa_terminus.progress.snapshot import Snapshot
-from gepa_terminus.progress.text import printable
+from gepa_terminus.progress.text import one_line
 
 REFRESH_SECONDS = 0.5
 
@@ -37,7 +37,7 @@ def display(plan: str, take_snapshot: Callable[[], Snapshot]) -> Iterator[None]:
             for news in now.news:
                 screen.say(line(news), whole=isinstance(news, str))
             while warnings.waiting:
-                screen.say(Text(f"{'warning':9}{printable(warnings.waiting.popleft())}", "yellow"))
+                screen.say(Text(f"{'warning':9}{one_line(warnings.waiting.popleft())}", "yellow"))
             screen.show(replace(now, idle="", seconds_left=None) if last else now, last=last)
 
     def keep_refreshing(screen: Screen) -> None:
@@ -47,7 +47,7 @@ def display(plan: str, take_snapshot: Callable[[], Snapshot]) -> Iterator[None]:
     with ExitStack() as stack:
         screen = stack.enter_context(open_screen())
         for sentence in plan.splitlines():
-            screen.say(Text(printable(sentence)))
+            screen.say(Text(one_line(sentence)))
         if not logger.hasHandlers():  # Otherwise the user has said where warnings go.
             logger.addHandler(warnings)
             stack.callback(logger.removeHandler, warnings)

@@ -1,5 +1,7 @@
 """How a snapshot looks. Everything from a task or an agent goes in as `Text`, which has no markup."""
 
+import math
+
 from rich import box
 from rich.console import Group, RenderableType
 from rich.panel import Panel
@@ -9,7 +11,7 @@ from rich.text import Text
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.progress.snapshot import Ended, Running, Snapshot
-from gepa_terminus.progress.text import clock, printable, roughly
+from gepa_terminus.progress.text import duration, one_line
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
@@ -40,7 +42,7 @@ def panel(now: Snapshot, width: int, height: int) -> Panel:
 
 def _standing(now: Snapshot) -> Text:
     label, text = now.standing
-    return Text.assemble((f"{label:8}", "bold"), printable(text), no_wrap=True, overflow="ellipsis")
+    return Text.assemble((f"{label:8}", "bold"), one_line(text), no_wrap=True, overflow="ellipsis")
 
 
 def _gauges(now: Snapshot, width: int) -> Table:
@@ -74,8 +76,9 @@ def _cost(now: Snapshot) -> Text:
 
 
 def _time(now: Snapshot) -> Text:
-    left = f", {roughly(now.seconds_left)} left" if now.seconds_left else ""
-    return Text(f"{clock(now.seconds)} gone{left}")
+    minutes = math.ceil((now.seconds_left or 0) / 60)
+    left = f", about {duration(60 * minutes).removesuffix(' 00s')} left" if minutes else ""
+    return Text(f"{duration(now.seconds)} gone{left}")
 
 
 def _running(trials: list[Running], width: int) -> Table:
@@ -87,8 +90,8 @@ def _running(trials: list[Running], width: int) -> Table:
     table.add_column("latest command", no_wrap=True, ratio=1)
     for each in trials:
         turn = each.activity and each.activity.turn
-        task = Text(printable(each.task_id))
-        table.add_row(task, Text(each.candidate), clock(each.seconds), str(turn or ""), _doing(each))
+        task = Text(one_line(each.task_id))
+        table.add_row(task, Text(each.candidate), duration(each.seconds), str(turn or ""), _doing(each))
     return table
 
 
@@ -96,21 +99,21 @@ def _doing(trial: Running) -> Text:
     if trial.activity is None:
         return Text("running", "dim italic")
     if trial.activity.phase == "working" and trial.activity.command.strip():
-        return Text.assemble(("$ ", "dim"), printable(trial.activity.command.strip().replace("\n", " ⏎ ")))
+        return Text.assemble(("$ ", "dim"), one_line(trial.activity.command.strip().replace("\n", " ⏎ ")))
     return Text(_PHASES[trial.activity.phase], "dim italic")
 
 
 def line(news: Ended | str) -> Text:
     if isinstance(news, str):
-        return Text(printable(news), "bold")
+        return Text(one_line(news), "bold")
     trial = news.trial
-    took = "" if trial.seconds is None else clock(trial.seconds)
+    took = "" if trial.seconds is None else duration(trial.seconds)
     cost = "" if trial.usage.cost is None else trial.usage.dollars
     text = Text.assemble(
         (f"{trial.outcome:9}", _COLOURS[trial.outcome]),
-        f"{printable(trial.task_id):24} ",
+        f"{one_line(trial.task_id):24} ",
         (news.candidate and f"{news.candidate:12} ", "cyan"),
-        (f"{took:>5} {cost:>7}  {printable(_why(trial))}", "dim"),
+        (f"{took:>7} {cost:>7}  {one_line(_why(trial))}", "dim"),
     )
     text.rstrip()
     return text
@@ -126,10 +129,10 @@ def _why(trial: Trial) -> str:
 def status_lines(now: Snapshot) -> list[str]:
     """The panel's contents, for a log file."""
     label, standing = now.standing
-    lines = [f"{now.title}. {label}: {printable(standing)}."]
+    lines = [f"{now.title}. {label}: {one_line(standing)}."]
     lines.append(f"Trials: {_trials(now)}. Cost: {_cost(now)}. Time: {_time(now)}.")
     for each in now.running:
         turn = f"turn {each.activity.turn}" if each.activity and each.activity.turn else ""
-        details = ", ".join(filter(None, [each.candidate, clock(each.seconds), turn]))
-        lines.append(f"  {printable(each.task_id)} ({details}): {_doing(each)}")
+        details = ", ".join(filter(None, [each.candidate, duration(each.seconds), turn]))
+        lines.append(f"  {one_line(each.task_id)} ({details}): {_doing(each)}")
     return lines

@@ -1,30 +1,81 @@
-"""Values as people read them."""
+"""Untrusted text made safe to show, and figures put into words."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from gepa_terminus.redaction import redact
+from gepa_terminus.usage import Usage
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-
-
-def printable(text: str) -> str:
-    """One line that holds no secret and cannot steer a terminal: escape codes and the like are spelt out."""
-    words = " ".join(redact(_COLOUR.sub("", text)).split())  # A colour may change in the middle of a key.
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in words)
+_COLOUR_AND_CURSOR_CODES = re.compile(r"\x1b\[[0-?]{0,40}[ -/]{0,4}[@-~]")
+# Besides the controls: the marks that reorder text, with which output could pass for something else.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_PICTURES = 0x2400
 
 
-def clock(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+def _inert(text: str) -> str:
+    text = _COLOUR_AND_CURSOR_CODES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNPRINTABLE.sub(lambda m: chr(_CONTROL_PICTURES + ord(m[0])) if m[0] < " " else "\ufffd", text)
 
 
-def roughly(seconds: float) -> str:
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return (
-        f"about {hours} h {minutes} min" if hours else f"about {minutes} min" if minutes else "under a minute"
-    )
+def plain(text: str) -> str:
+    """Without secrets, and without anything that a terminal would obey."""
+    return redact(_inert(text))  # In this order, since a colour code may lie in the middle of a key.
+
+
+def all_plain(texts: Iterable[str]) -> list[str]:
+    """`plain` of each, several times faster for many short texts."""
+    joined = redact("".join(f"{_inert(text)}\n\0" for text in texts))
+    return [text.removesuffix("\n") for text in joined.split("\0")[:-1]]
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text).split())
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def compact(number: int) -> str:
+    for size, letter in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if number >= size:
+            return f"{number / size:.1f}{letter}"
+    return str(number)
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    return Usage(cost=cost).dollars
+
+
+class Spent(NamedTuple):
+    """The dollars that some trials are known to have cost, and how many of them that leaves out."""
+
+    known: float = 0
+    left_out: int = 0
+
+    @property
+    def amount(self) -> str:
+        if not self.left_out:
+            return dollars(self.known)
+        return f"at least {dollars(self.known)}" if self.known else "unknown"
+
+    @property
+    def gap(self) -> str:
+        return f"no cost is known for {count(self.left_out, 'trial')}" if self.left_out else ""
+
+    def __str__(self) -> str:
+        return f"{self.amount} ({self.gap})" if self.left_out else self.amount
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60:,}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -3,10 +3,9 @@
 from itertools import accumulate
 from typing import Any
 
-from gepa_terminus.progress.text import count
+from gepa_terminus.progress.text import count, duration, percent, plain
 from gepa_terminus.report.findings import ALL_ITS_TASKS, Findings, Stage
 from gepa_terminus.report.tally import Tally
-from gepa_terminus.report.text import duration, percent, plain
 from gepa_terminus.trial import Trial
 
 _MOST_CURVES = 6
@@ -34,8 +33,9 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
     points = []
     for number, total in reached.items():
         candidate, (_, rate, coverage) = findings.candidates[number], findings.standings[number]
-        label = f"{candidate.name}: {rate or f'ran only {coverage}'}"
-        point = {"number": number, "name": candidate.name, "status": candidate.status, "label": label}
+        name = plain(candidate.name)
+        label = f"{name}: {rate or f'ran only {coverage}'}"
+        point = {"number": number, "name": name, "status": candidate.status, "label": label}
         points.append(
             point | {"x": total, "trunk": number in findings.trunk, "rate": rate and rate._asdict()}
         )

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from gepa_terminus.progress.text import plain
 from gepa_terminus.report.findings import Entry, Findings, Verdict
-from gepa_terminus.report.text import plain
 from gepa_terminus.usage import Usage
 
 _COLUMNS = (

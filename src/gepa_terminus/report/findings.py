@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gepa_terminus.causes import Cause
-from gepa_terminus.progress.text import count
+from gepa_terminus.progress.text import count, percent
 from gepa_terminus.report.tally import Rate, Tally, grouped
-from gepa_terminus.report.text import percent
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 

@@ -25,14 +25,24 @@ def read_study(folder: Path, title: str) -> Findings:
     # In this order, so that what a running search adds meanwhile never leaves one naming what the next lacks.
     notes, stored, texts = Notes.read(reader), reader.trials(), reader.candidates()
     candidates = {fingerprint(c.components): c for c in _proposed(notes)} if notes else {}
+    searched = [(candidate_id, "") for candidate_id in candidates]
     for row in stored:
         name = f"Candidate {len(candidates)}"
         candidates.setdefault(row.candidate_id, Contender(name, texts[row.candidate_id]))
-    numbers = {candidate_id: number for number, candidate_id in enumerate(candidates)}
     stages = _stages_in_search(notes, stored) if notes else {}
+    # A search pools its models on purpose. Elsewhere, a rate over two would be the rate of neither.
+    others = grouped(
+        (row.trial for place, row in enumerate(stored) if place not in stages), lambda t: t.task_id
+    )
+    by_model = any(len({trial.model_name for trial in trials}) > 1 for trials in others.values())
+    keys = [
+        (row.candidate_id, row.trial.model_name if by_model and place not in stages else "")
+        for place, row in enumerate(stored)
+    ]
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(searched + keys))}
     rest = Stage.OTHER if notes else Stage.RUN
     entries = [
-        Entry(row.trial, numbers[row.candidate_id], stages.get(place, _comparing(row) or rest))
+        Entry(row.trial, numbers[keys[place]], stages.get(place, _comparing(row) or rest))
         for place, row in enumerate(stored)
     ]
     remarks = []
@@ -43,10 +53,10 @@ def read_study(folder: Path, title: str) -> Findings:
     return Findings(
         title,
         entries,
-        list(candidates.values()),
+        [_on_model(candidates[candidate_id], model) for candidate_id, model in numbers],
         in_study=True,
         search=_state(notes, entries) if notes else None,
-        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, numbers)],
+        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, entries, by_model)],
         remarks=remarks,
     )
 
@@ -57,6 +67,10 @@ def _proposed(notes: Notes) -> Iterator[Contender]:
         if number == notes.leader:
             status = "winner" if notes.ending else "leader"
         yield Contender(name, proposal.candidate, proposal.parent, status, proposal.reason, proposal.reply)
+
+
+def _on_model(candidate: Contender, model: str) -> Contender:
+    return Contender(f"{candidate.name}, {model}", candidate.components) if model else candidate
 
 
 def _comparing(row: Stored) -> Stage | None:
@@ -123,24 +137,33 @@ def _state(notes: Notes, entries: list[Entry]) -> SearchState:
 
 def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Verdict]:
     """None before the test is over: one that is read off whenever it looks good is no test."""
-    if notes and (ending := notes.ending) and ending.tested and [*notes.manifest.sets.values()][-1]:
-        sides = (
-            [entry.trial for entry in entries if entry.stage is Stage.HELD_OUT and entry.candidate == number]
-            for number in (SEED, ending.winner)
-        )
-        comparison = Comparison() if ending.winner == SEED else Comparison.of(*sides)
+    if not (notes and (ending := notes.ending) and ending.tested):
+        return
+    *_, test = notes.manifest.sets.values()
+    sides = [
+        [entry.trial for entry in entries if entry.stage is Stage.HELD_OUT and entry.candidate == number]
+        for number in (SEED, ending.winner)
+    ]
+    if ending.winner == SEED:
+        comparison = Comparison()
+    elif all(sides):
+        comparison = Comparison.of(*sides)
+    else:  # The search's last trials cost what was held back for the test.
+        comparison = Comparison(interval=(-1, 1), detectable=1, left_out=tuple(t.task_id for t in test))
+    if test:
         yield Verdict(Stage.HELD_OUT, SEED, ending.winner, comparison)
 
 
-def _comparisons(stored: list[Stored], numbers: dict[str, int]) -> Iterator[Verdict]:
+def _comparisons(stored: list[Stored], entries: list[Entry], by_model: bool) -> Iterator[Verdict]:
     """A study does not say which prompts `compare` paired. That is plain only if one side never changed."""
-    rows = [row for row in stored if _comparing(row)]
-    sides: list[dict[int, list[Trial]]] = [{}, {}]
-    for row in rows:
-        sides[row.purpose.endswith("/candidate")].setdefault(numbers[row.candidate_id], []).append(row.trial)
-    if min(map(len, sides)) != 1 or _mixes_settings(rows):
-        return
-    for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
-        if shared := {trial.task_id for trial in before} & {trial.task_id for trial in after}:
-            paired = ([trial for trial in side if trial.task_id in shared] for side in (before, after))
-            yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(*paired))
+    compared = [(row, entry) for row, entry in zip(stored, entries, strict=True) if _comparing(row)]
+    for rows in grouped(compared, lambda pair: by_model and pair[0].trial.model_name).values():
+        sides: list[dict[int, list[Trial]]] = [{}, {}]
+        for row, entry in rows:
+            sides[row.purpose.endswith("/candidate")].setdefault(entry.candidate, []).append(row.trial)
+        if min(map(len, sides)) != 1 or _mixes_settings([row for row, _ in rows]):
+            continue
+        for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
+            if shared := {trial.task_id for trial in before} & {trial.task_id for trial in after}:
+                paired = ([trial for trial in side if trial.task_id in shared] for side in (before, after))
+                yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(*paired))

@@ -12,8 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from gepa_terminus.causes import RULES
-from gepa_terminus.progress.text import count
-from gepa_terminus.report import text
+from gepa_terminus.progress import text
 from gepa_terminus.report.chart import chart_of
 from gepa_terminus.report.diff import Piece, diff
 from gepa_terminus.report.findings import Contender, Findings, Stage
@@ -49,7 +48,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update({f.__name__: f for f in (text.percent, text.duration, text.compact)}, of=count)
+    pages.filters.update({f.__name__: f for f in (text.percent, text.duration, text.compact)}, of=text.count)
     return pages.get_template("report.html.j2")
 
 

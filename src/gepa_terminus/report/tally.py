@@ -7,8 +7,7 @@ from functools import cached_property
 from statistics import NormalDist, fmean
 from typing import Any, NamedTuple
 
-from gepa_terminus.progress.text import count
-from gepa_terminus.report.text import percent
+from gepa_terminus.progress.text import Spent, dollars, percent
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
@@ -103,17 +102,17 @@ class Tally:
 
     @property
     def mean_dollars(self) -> str:
-        return Usage(cost=self.mean_cost).dollars
+        """Like `mean_seconds`, over the trials for which it is known."""
+        return dollars(fmean(self._costs) if self._costs else None)
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(sum(self._costs), len(self.trials) - len(self._costs))
 
     @property
     def cost_detail(self) -> str:
-        """The mean, or else how much of an unknown total is known."""
-        if not self.trials:
-            return "no trials yet"
-        if self.mean_cost is not None:
-            return f"{self.mean_dollars} a trial"
-        missing = f"no cost is known for {count(len(self.trials) - len(self._costs), 'trial')}"
-        return f"at least {Usage(cost=sum(self._costs)).dollars}; {missing}" if any(self._costs) else missing
+        """What the total leaves out, or else the mean."""
+        return self.spent.gap or (f"{self.mean_dollars} a trial" if self.trials else "no trials yet")
 
     @property
     def mean_seconds(self) -> float | None:
@@ -138,6 +137,8 @@ class Tally:
             "failed": self.failed,
             "ungraded": self.ungraded,
             "usage": self.usage.model_dump(),
+            "known_cost": self.spent.known,
+            "trials_of_unknown_cost": self.spent.left_out,
             "mean_cost": self.mean_cost,
             "mean_seconds": self.mean_seconds,
             "cache_hit_rate": self.cache_hit_rate,

@@ -11,10 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gepa_terminus.causes import RULES
-from gepa_terminus.progress.text import count
+from gepa_terminus.progress.text import compact, count, duration, percent, plain
 from gepa_terminus.report.findings import Findings, Stage
 from gepa_terminus.report.tally import Tally
-from gepa_terminus.report.text import compact, duration, percent, plain
 
 _COLOURS = {"solved": "green", "improved": "green", "failed": "red", "worse": "red"}
 _MOST_TASK_ROWS = 200
@@ -146,7 +145,7 @@ def _summary(findings: Findings) -> Iterator[Text]:
     outcomes = f"{total.solved:,} solved, {total.failed:,} failed, {total.ungraded:,} ungraded"
     yield _text(f"Trials: {len(total.trials):,} ({outcomes}).")
     reflection = f" Reflection: {search.reflection_usage.dollars}." if search else ""
-    yield _text(f"Cost of trials: {usage.dollars} ({total.cost_detail}).{reflection}")
+    yield _text(f"Cost of trials: {total.spent.amount} ({total.cost_detail}).{reflection}")
     if usage.total_input_tokens or usage.output_tokens:
         cached = "unknown" if total.cache_hit_rate is None else percent(total.cache_hit_rate)
         tokens = f"{compact(usage.total_input_tokens)} in, {compact(usage.output_tokens)} out"

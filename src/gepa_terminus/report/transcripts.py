@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from gepa_terminus.progress.text import all_plain, compact, duration, plain
 from gepa_terminus.report.findings import Findings
-from gepa_terminus.report.text import all_plain, compact, duration, plain
 from gepa_terminus.trial import Message, Trial
 
 TRANSCRIPT_CHARS = 30_000_000
