@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,75 @@ def test_a_prompt_is_not_compared_on_the_tasks_that_it_was_tuned_on(cli, harness
 def test_report_reads_a_harnesss_own_folders(cli):
     assert cli(f"report {RECORDED / 'tb/packaged'} --json").json["trials"]
     assert "holds no trials" in cli("report .", expect=2).stderr
+
+
+def test_a_tuned_prompt_is_known_by_its_text_wherever_it_lies(cli, harness, teacher):
+    sets = cli(f"optimize {ON_DATA} --dry-run --json").json["tasks"]
+    cli(f"optimize {ON_DATA} --max-trials 40")
+    Path("copy.txt").write_bytes(b"Take care.\r\n")
+    assert cli(f"compare old.txt copy.txt {ON_DATA} --dry-run --json").json["tasks"] == sets["test"]
+    assert not cli(f"evaluate {ON_DATA} --prompt old.txt --dry-run").stderr
+
+
+def test_a_prompt_was_also_tuned_on_what_its_seed_was_tuned_on(cli, harness, teacher):
+    first = cli(f"optimize {ON_DATA} --dry-run --json").json["tasks"]
+    cli(f"optimize {ON_DATA} --max-trials 40 --study monday")
+    again = f"optimize {ON_DATA} --prompt monday/best_prompt.txt --seed 3 --study tuesday --max-trials 40"
+    second = cli(f"{again} --dry-run --json").json["tasks"]
+    cli(again)
+    unseen = sorted({*first["test"]} & {*second["test"]})
+    line = f"compare old.txt tuesday/best_prompt.txt {ON_DATA} --dry-run --json"
+    assert cli(line).json["tasks"] == unseen != second["test"]
+
+
+def test_finished_runs_are_compared_on_the_chosen_tasks(cli, harness):
+    for name in ("old", "new"):
+        cli(f"evaluate {ON_DATA} --prompt {name}.txt --study {name}")
+    compared = cli("compare old new -t 'job-0*' --exclude job-00 --json").json["comparison"]
+    assert compared["won"] == [f"job-0{n}" for n in range(1, 10)]
+    assert "job-99" in cli("compare old new -t job-99", expect=2).stderr
+
+
+def test_finished_runs_are_not_compared_on_the_tasks_that_a_prompt_was_tuned_on(cli, harness, teacher):
+    sets = cli(f"optimize {ON_DATA} --dry-run --json").json["tasks"]
+    cli(f"optimize {ON_DATA} --max-trials 40")
+    for name in ("old", "new"):
+        cli(f"evaluate {ON_DATA} --prompt {name}.txt --study {name}")
+    assert cli("compare old new --json").json["comparison"]["won"] == sets["test"]
+
+
+def test_a_folder_that_mixes_prompts_is_no_side_of_a_comparison(cli):
+    for prompt in "AB":
+        run = shutil.copytree(RECORDED / "tb/second", Path("mixed", prompt))
+        (run / "instruction_prompt.txt").write_text(prompt)
+    assert "several prompts" in cli("compare mixed/A mixed", expect=2).stderr
+    (run / "instruction_prompt.txt").write_text("A")
+    assert not cli("compare mixed/A mixed").stderr
+    (run / "run_metadata.json").write_text('{"agent_name": "another"}')
+    assert "several agents" in cli("compare mixed/A mixed").stderr
+
+
+def test_a_folder_with_a_model_that_the_other_lacks_is_no_side_of_a_comparison(cli, harness):
+    cli(f"evaluate {ON_DATA} -t job-00 --study one")
+    for model in (MODEL, "openai/gpt-5"):
+        cli(f"evaluate -d data -m {model} -t job-00 --study two")
+    assert "several models" in cli("compare one two", expect=2).stderr
+    cli("compare two two")
+
+
+def test_a_prompt_is_not_run_against_itself(cli, harness):
+    Path("same.txt").write_text("Hurry.\n")
+    assert "the baseline itself" in cli(f"compare old.txt same.txt {ON_DATA}").stdout
+    assert not harness.calls
+
+
+@pytest.mark.parametrize("line", ["compare old.txt new.txt -t 'job-0[0-3]'", "optimize --split 2/2/1"])
+def test_nothing_is_spent_on_a_gain_that_too_few_tasks_could_not_show(cli, harness, line):
+    assert "at least 5" in cli(f"{line} {ON_DATA} --require-gain", expect=2).stderr
+    assert not harness.calls
+    assert "at least 5" in cli(f"{line} {ON_DATA} --dry-run").stderr
+
+
+def test_a_price_for_another_model_is_not_ignored_in_silence(cli, harness):
+    assert "gpt-4o-mini, which" in cli(f"evaluate {ON_DATA} --price gpt-4o-mini=9,9 --dry-run").stderr
+    assert not cli(f"evaluate {ON_DATA} --price {MODEL}=9,9 --dry-run").stderr

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -151,3 +152,22 @@ def test_an_error_holds_no_key(cli, harness, model):
     result = cli(f"{OPTIMIZE} --json", expect=2)
     assert "header [redacted]" in result.stderr
     assert PLANTED_KEY not in result.output and "\x1b" not in result.output
+
+
+@pytest.mark.parametrize("kind", [KeyError, ValueError])
+def test_a_traceback_holds_no_key(cli, harness, model, monkeypatch, kind):
+    def leak(prompt, task):
+        raise kind(f"bad header {PLANTED_KEY}")
+
+    harness.behave = leak
+    monkeypatch.setenv("GEPA_TERMINUS_TRACEBACK", "1")
+    result = cli(f"{OPTIMIZE} --json", expect=1 if kind is KeyError else 2)
+    assert ", in leak\n" in result.stderr and "header [redacted]" in result.json["error"]
+    assert PLANTED_KEY not in result.output
+
+
+def test_a_quiet_runs_warnings_stay_text(cli, harness, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("gepa_terminus"), "propagate", False)  # To pytest's handlers.
+    harness.behave = lambda prompt, task: made_up(task, "sandbox", evidence="no \x1b]0;title\x07 image")
+    warned = cli(f"evaluate -d data -m {MODEL} -t job-00 --quiet", expect=3).stderr
+    assert "title" in warned and "\x1b" not in warned

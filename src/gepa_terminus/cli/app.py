@@ -32,24 +32,17 @@ def main(
 
 
 @app.command()
+@o.spread
 def optimize(
-    dataset: o.Dataset = o.DEFAULT_DATASET,
-    harness: o.Harness = None,
-    task: o.Task = None,
-    task_file: o.TaskFile = None,
-    exclude: o.Exclude = None,
+    *,
+    chosen: o.TaskOptions,
     split: o.Split = o.DEFAULT_SPLIT,
     seed: o.Seed = 0,
-    *,
     model: o.Model,
     reflection_model: Annotated[
         str | None, o.option(o.AGENT, metavar="NAME", help="Rewrites the prompt. Left out, --model does.")
     ] = None,
     prompt: o.Prompt = None,
-    agent: o.Agent = None,
-    agent_kwarg: o.AgentKwarg = None,
-    agent_reads: o.AgentReads = None,
-    environment: o.Environment = "docker",
     scoring: Annotated[
         Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
     ] = "partial",
@@ -65,11 +58,8 @@ def optimize(
             o.BUDGET, min=1, metavar="N", help=f"The most trials. With neither limit, {o.DEFAULT_MAX_TRIALS}."
         ),
     ] = None,
-    n_concurrent: o.Concurrency = 6,
     attempts: o.Attempts = 1,
-    price: o.Price = None,
-    dry_run: o.DryRun = False,
-    study: o.Study = None,
+    running: o.RunOptions,
     require_gain: o.RequireGain = False,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -83,7 +73,7 @@ def optimize(
 
         optimizing.optimize(
             out,
-            setup.Setup.among(locals()),
+            setup.Setup.of(chosen, running, model, attempts),
             prompt=prompt,
             reflection_model=reflection_model,
             max_cost=max_cost,
@@ -96,24 +86,14 @@ def optimize(
 
 
 @app.command()
+@o.spread
 def evaluate(
-    dataset: o.Dataset = o.DEFAULT_DATASET,
-    harness: o.Harness = None,
-    task: o.Task = None,
-    task_file: o.TaskFile = None,
-    exclude: o.Exclude = None,
     *,
+    chosen: o.TaskOptions,
     model: o.Model,
     prompt: o.Prompt = None,
-    agent: o.Agent = None,
-    agent_kwarg: o.AgentKwarg = None,
-    agent_reads: o.AgentReads = None,
-    environment: o.Environment = "docker",
-    n_concurrent: o.Concurrency = 6,
     attempts: o.Attempts = 1,
-    price: o.Price = None,
-    dry_run: o.DryRun = False,
-    study: o.Study = None,
+    running: o.RunOptions,
     html: o.Html = None,
     csv: o.Csv = None,
     as_json: o.Json = False,
@@ -126,28 +106,22 @@ def evaluate(
     with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import measuring, setup
 
-        measuring.evaluate(out, setup.Setup.among(locals()), prompt=prompt, html=html, csv=csv)
+        measuring.evaluate(
+            out, setup.Setup.of(chosen, running, model, attempts), prompt=prompt, html=html, csv=csv
+        )
 
 
 @app.command()
+@o.spread
 def compare(
+    *,
     baseline: Annotated[Path, typer.Argument(help="A prompt file, or the folder of a finished run.")],
     candidate: Annotated[Path, typer.Argument(help="Another of the same kind.")],
-    dataset: o.Dataset = o.DEFAULT_DATASET,
-    harness: o.Harness = None,
-    task: o.Task = None,
-    task_file: o.TaskFile = None,
-    exclude: o.Exclude = None,
+    chosen: o.TaskOptions,
+    reward_key: o.RewardKey = None,
     model: o.OptionalModel = None,
-    agent: o.Agent = None,
-    agent_kwarg: o.AgentKwarg = None,
-    agent_reads: o.AgentReads = None,
-    environment: o.Environment = "docker",
-    n_concurrent: o.Concurrency = 6,
     attempts: o.Attempts = 3,
-    price: o.Price = None,
-    dry_run: o.DryRun = False,
-    study: o.Study = None,
+    running: o.RunOptions,
     require_gain: o.RequireGain = False,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -156,16 +130,14 @@ def compare(
     with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import measuring, setup
 
-        given = setup.Setup.among(locals())
-        measuring.compare(out, given, baseline=baseline, candidate=candidate, require_gain=require_gain)
+        given = setup.Setup.of(chosen, running, model or "", attempts)
+        measuring.compare(out, given, [baseline, candidate], reward_key=reward_key, require_gain=require_gain)
 
 
 @app.command()
 def report(
     path: Annotated[Path, typer.Argument(help="A study, a tb run, a Harbor job, or a folder of them.")],
-    reward_key: Annotated[
-        str | None, o.option(o.TASKS, metavar="NAME", help="Which reward counts, if Harbor gave several.")
-    ] = None,
+    reward_key: o.RewardKey = None,
     html: o.Html = None,
     csv: o.Csv = None,
     as_json: o.Json = False,
@@ -178,12 +150,10 @@ def report(
 
 
 @app.command()
+@o.spread
 def tasks(
-    dataset: o.Dataset = o.DEFAULT_DATASET,
-    harness: o.Harness = None,
-    task: o.Task = None,
-    task_file: o.TaskFile = None,
-    exclude: o.Exclude = None,
+    *,
+    chosen: o.TaskOptions,
     split: o.Split = o.DEFAULT_SPLIT,
     seed: o.Seed = 0,
     ids: Annotated[bool, o.flag(o.OUTPUT, "--ids", help="Only the ids, as --task-file takes them.")] = False,
@@ -193,7 +163,7 @@ def tasks(
     with session(as_json=as_json) as out:
         from gepa_terminus.cli import listing, setup
 
-        listing.tasks(out, setup.Setup.among(locals()), split=split, seed=seed, ids=ids)
+        listing.tasks(out, setup.Setup(**vars(chosen)), split=split, seed=seed, ids=ids)
 
 
 @app.command()

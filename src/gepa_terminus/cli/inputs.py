@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -13,26 +14,26 @@ from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.pricing import Price
 
 
-def _read_lines(path: Path) -> list[str]:
-    not_text = ValueError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.")
-    try:
-        text = path.expanduser().read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise not_text from None
-    if "\0" in text:
-        raise not_text
-    return [line.rstrip() for line in text.split("\n")]
+def _read_text(path: Path) -> str:
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.expanduser().read_text(encoding="utf-8-sig")):
+            return text
+    raise ValueError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.")
+
+
+def tidy(prompt: str) -> str:
+    """The same text however it was saved, so that saving a file anew does not begin another study."""
+    return "\n".join(line.rstrip() for line in prompt.split("\n")).strip()
 
 
 def read_prompt(path: Path) -> str:
-    """The same text however it was saved, so that saving a file anew does not begin another study."""
-    if not (prompt := "\n".join(_read_lines(path)).strip()):
+    if not (prompt := tidy(_read_text(path))):
         raise ValueError(f"{path} is empty. Write the prompt into it.")
     return prompt
 
 
 def read_task_list(path: Path) -> list[str]:
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in _read_lines(path))
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in _read_text(path).split("\n"))
     if not (patterns := [line for line in lines if line]):
         raise ValueError(f"{path} names no task. Put an id or a pattern on each line.")
     return patterns

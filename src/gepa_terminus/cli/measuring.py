@@ -7,18 +7,17 @@ import typer
 import gepa_terminus
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.cli import inputs
-from gepa_terminus.cli.optimizing import exit_unless_improved, say_verdict
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
+from gepa_terminus.cli.tuned import tuned_on
+from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
+from gepa_terminus.report.tally import Tally
 from gepa_terminus.rollouts.job import Job
-from gepa_terminus.rollouts.study import FILE_NAME, StudyReader
 from gepa_terminus.search.comparison import Comparison
-from gepa_terminus.search.journal import Notes
 from gepa_terminus.search.watch import estimate, plan_of_trials, watch_trials
-from gepa_terminus.task import SEED_PROMPT, as_candidate, family_of
-from gepa_terminus.trial import Trial
+from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
 
 _PURPOSE = "evaluate"
 """Not the search's, whose trials chose the prompt and so flatter it."""
@@ -27,7 +26,7 @@ _PURPOSE = "evaluate"
 def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | None, csv: Path | None) -> None:
     text = inputs.read_prompt(prompt) if prompt else SEED_PROMPT
     study, candidate = setup.study_for("evaluate", text), as_candidate(text)
-    if seen := _tuned_on(prompt, setup.task_ids):
+    if seen := tuned_on(setup.task_ids, [text], [prompt] if prompt else []):
         out.warn(f"The prompt was tuned on {len(seen)} of these tasks, so its score overstates it.")
     with setup.adapter(study, reads=[prompt], writes=[html, csv]) as adapter:
         adapter.check(candidate, setup.tasks)
@@ -43,52 +42,59 @@ def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | No
             pool.submit(order, ([job] for job in jobs))
             pool.wait(order)
         trials = [job.tries[-1] for job in jobs]
-        reused, spent = sum(job.reused for job in jobs), adapter.usage
-        _show(
-            out,
-            Report.of(trials, prompt=text),
-            html,
-            csv,
-            reused=reused,
-            spent=spent.cost,
-            study=study.absolute(),
-        )
+        reused, outcome = sum(job.reused for job in jobs), Report.of(trials, prompt=text)
+        _show(out, outcome, html, csv, reused=reused, spent=adapter.usage.cost, study=study.absolute())
     if retries := sum(len(job.tries) - 1 for job in jobs):
-        out.say(
-            f"With {count(retries, 'ungraded trial')} that ran again, this command spent {spent.dollars}."
-        )
+        spent = Tally(trial for job in jobs if not job.reused for trial in job.tries).spent
+        out.say(f"With {count(retries, 'ungraded trial')} that ran again, this command spent {spent}.")
     _say_reused(out, reused, study)
     if all(trial.outcome == "ungraded" for trial in trials):
         out.warn("No trial could be graded. Each one's reason says why.")
         raise typer.Exit(Status.HARNESS)
 
 
-def compare(out: Session, setup: Setup, *, baseline: Path, candidate: Path, require_gain: bool) -> None:
-    if baseline.is_dir() != candidate.is_dir() and baseline.exists() and candidate.exists():
+def compare(
+    out: Session, setup: Setup, paths: list[Path], *, reward_key: str | None, require_gain: bool
+) -> None:
+    paths = [path.expanduser() for path in paths]
+    comparison: Comparison | None
+    if not any(path.is_dir() for path in paths):
+        comparison = _compare_prompts(out, setup, paths, require_gain)
+    elif any(path.is_file() for path in paths):
         raise ValueError("Give two prompt files to run, or two folders of finished runs, not one of each.")
-    if baseline.is_dir() or candidate.is_dir():
-        comparison = Comparison.of(_trials_in(baseline), _trials_in(candidate))
-        _conclude(out, comparison)
-    elif (ran := _compare_prompts(out, setup, [baseline, candidate])) is None:
-        return
     else:
-        comparison = ran
-    if require_gain:
+        comparison = _compare_runs(out, setup, paths, reward_key)
+    if comparison and require_gain:
         exit_unless_improved(comparison)
 
 
-def _compare_prompts(out: Session, setup: Setup, files: list[Path]) -> Comparison | None:
+def _compare_runs(out: Session, setup: Setup, folders: list[Path], reward_key: str | None) -> Comparison:
+    first, second = sides = [load_report(folder, reward_key=reward_key).findings for folder in folders]
+    for folder, side in zip(folders, sides, strict=True):
+        if side.several_prompts or (len(side.models) > 1 and {*first.models} != {*second.models}):
+            mixed = "prompts" if side.several_prompts else "models"
+            raise ValueError(
+                f"{folder} holds trials of several {mixed}, which a verdict would mix. Give a folder inside "
+                f"it, or see: gepa-terminus report {shown(folder)}"
+            )
+        if sum(bool(score.tally.graded) for score in side.scores) > max(len(side.models), 1):
+            out.warn(f"{folder} holds trials of several agents or options, which are counted together.")
+    chosen = setup.choose({*first.total.by_task, *second.total.by_task}, " or ".join(map(str, folders)))
+    prompts = [c.components[PROMPT] for side in sides for c in side.candidates if PROMPT in c.components]
+    task_ids = set(_untuned(out, chosen, prompts, []))
+    comparison = Comparison.of(first.total.on(task_ids).trials, second.total.on(task_ids).trials)
+    return _conclude(out, comparison)
+
+
+def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain: bool) -> Comparison | None:
     """None after a dry run."""
     first, second = prompts = [inputs.read_prompt(file) for file in files]
     if not setup.model:
         raise ValueError("Give --model, on which to run the two prompts.")
-    if seen := {task_id for file in files for task_id in _tuned_on(file, setup.task_ids)}:
-        setup.task_ids = [task_id for task_id in setup.task_ids if task_id not in seen]
-        if not setup.task_ids:
-            raise ValueError(
-                "A prompt was tuned on all of these tasks, so a gain would be false. Choose others."
-            )
-        out.warn(f"A prompt was tuned on {count(len(seen), 'task')}, which the comparison leaves out.")
+    if first == second:
+        return _conclude(out, Comparison(), reused=0, study=None)
+    setup.task_ids = _untuned(out, setup.task_ids, prompts, files)
+    check_sample(out, len(setup.task_ids), require_gain=require_gain)
     study = setup.study_for("compare", prompts)
     with setup.adapter(study, reads=list(files), writes=[]) as adapter:
         for prompt in prompts:
@@ -107,9 +113,19 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path]) -> Compariso
     return comparison
 
 
-def _conclude(out: Session, comparison: Comparison, **more: object) -> None:
+def _untuned(out: Session, task_ids: list[str], prompts: list[str], files: list[Path]) -> list[str]:
+    seen = tuned_on(task_ids, prompts, files)
+    if seen.issuperset(task_ids):
+        raise ValueError("A prompt was tuned on all of these tasks, so a gain would be false. Choose others.")
+    if seen:
+        out.warn(f"A prompt was tuned on {count(len(seen), 'task')}, which the comparison leaves out.")
+    return [task_id for task_id in task_ids if task_id not in seen]
+
+
+def _conclude(out: Session, comparison: Comparison, **more: object) -> Comparison:
     say_verdict(out, str(comparison), comparison)
     out.emit({"verdict": comparison.verdict, "comparison": comparison.model_dump(), **more})
+    return comparison
 
 
 def report(out: Session, path: Path, *, html: Path | None, csv: Path | None, reward_key: str | None) -> None:
@@ -129,6 +145,7 @@ def _show(out: Session, report: Report, html: Path | None, csv: Path | None, **m
 
 def _begin(out: Session, setup: Setup, adapter: TerminusAdapter, study: Path, *, n_prompts: int) -> bool:
     """Say what is about to run. False if that is all, as in a dry run."""
+    setup.check_prices(out)
     preface = [setup.describe(), f"Study: {shown(study)}"]
     if setup.dry_run:
         each = n_prompts * setup.attempts
@@ -147,23 +164,3 @@ def _say_reused(out: Session, reused: int, study: Path) -> None:
     if reused:
         cure = "For fresh ones, raise --attempts or give a new --study."
         out.say(f"Reused {count(reused, 'trial')} from {shown(study)}. {cure}")
-
-
-def _tuned_on(prompt: Path | None, task_ids: list[str]) -> list[str]:
-    """For a prompt that lies in a study: the tasks that its search saw, and their variants."""
-    folder = prompt and prompt.expanduser().resolve().parent
-    notes = Notes.read(StudyReader(folder)) if folder and (folder / FILE_NAME).is_file() else None
-    sets = notes.manifest.sets if notes else {}
-    seen = {family_of(task.task_id) for name in ("trainset", "valset") for task in sets.get(name, [])}
-    return [task_id for task_id in task_ids if family_of(task_id) in seen]
-
-
-def _trials_in(folder: Path) -> list[Trial]:
-    if not (folder / FILE_NAME).is_file():
-        return gepa_terminus.read_run(folder)
-    study = StudyReader(folder)
-    if len(study.candidates()) > 1:
-        raise ValueError(
-            f"{folder} holds trials of several prompts. See: gepa-terminus report {shown(folder)}"
-        )
-    return [stored.trial for stored in study.trials()]

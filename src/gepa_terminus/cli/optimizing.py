@@ -7,11 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from gepa_terminus.cli import inputs, options
-from gepa_terminus.cli.session import Session, Status, shown
+from gepa_terminus.cli.session import Session, shown
 from gepa_terminus.cli.setup import Setup
+from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.demo.base_image import ensure_base_image
 from gepa_terminus.demo.run import STAND_IN_NOTICE, run_demo
 from gepa_terminus.errors import BudgetError
@@ -20,7 +19,6 @@ from gepa_terminus.harnesses.authoring import HarnessName
 from gepa_terminus.pricing import Price, price_of
 from gepa_terminus.progress.text import one_line
 from gepa_terminus.search.budget import TYPICAL_TRIAL
-from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import BEST_PROMPT_FILE
 from gepa_terminus.search.plan import Plan
 from gepa_terminus.search.result import Result
@@ -28,8 +26,6 @@ from gepa_terminus.search.search import Search
 from gepa_terminus.search.splits import split_tasks
 from gepa_terminus.search.watch import TalliedBudget, watch_search
 from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
-
-_VERDICT_STYLES = {"improved": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
 
 
 def optimize(
@@ -49,6 +45,8 @@ def optimize(
     sets = split_tasks(setup.runner, setup.model, task_ids=setup.task_ids, shares=shares, seed=seed)
     study = setup.study_for("optimize", seed_prompt, shares, seed, scoring, setup.attempts)
     best_file, reflection_model = study / BEST_PROMPT_FILE, reflection_model or setup.model
+    check_sample(out, len(sets.test), require_gain=require_gain)
+    setup.check_prices(out, reflection_model)
     with setup.adapter(study, reads=[prompt], writes=[best_file], scoring=scoring) as adapter:
         budget, limits = _budget(max_trials, max_cost, price_of(setup.model, adapter.pool.prices))
         search = Search(
@@ -168,15 +166,3 @@ def _conclude(out: Session, result: Result, study: Path, command: str | None, **
             **more,
         }
     )
-
-
-def say_verdict(out: Session, summary: str, comparison: Comparison | None) -> None:
-    first, *rest = map(one_line, summary.splitlines())
-    out.say(first, _VERDICT_STYLES[comparison.verdict] if comparison else "bold", prose=True)
-    for line in rest:
-        out.say(line, prose=True)
-
-
-def exit_unless_improved(comparison: Comparison | None) -> None:
-    if comparison is None or comparison.verdict != "improved":
-        raise typer.Exit(Status.NO_GAIN)

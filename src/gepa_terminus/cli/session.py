@@ -2,11 +2,13 @@
 
 import io
 import json
+import logging
 import os
 import re
 import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from enum import IntEnum
@@ -18,14 +20,13 @@ from rich.console import Console
 from rich.text import Text
 
 from gepa_terminus.errors import BudgetError, HarnessError, ReflectionError, StudyError
-from gepa_terminus.progress.text import one_line
+from gepa_terminus.progress.text import one_line, plain
 
 DEBUG_VARIABLE = "GEPA_TERMINUS_TRACEBACK"
 
 
 class Status(IntEnum):
-    """1 is Python's own status for a bug."""
-
+    BUG = 1
     BAD_INPUT = 2
     HARNESS = 3
     STUDY = 4
@@ -49,11 +50,17 @@ _FLAGS = {
     r"(?<![\w/.-])max_cost\b": "--max-cost",
     r"(?<![\w/.-])max_metric_calls\b": "--max-trials",
     r"(?<![\w/.-])agent_kwargs\b": "--agent-kwarg",
+    r"(?<![\w/.-])reward_key\b": "--reward-key",
 }
 
 
 class _Signalled(KeyboardInterrupt):
     """Unwinds a run just as Ctrl-C does."""
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return one_line(super().format(record))
 
 
 class Session:
@@ -102,6 +109,9 @@ def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
     this = Session(as_json=as_json, quiet=quiet)
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # litellm, for one, prints advice.
+        if logging.lastResort:  # It prints the warnings that no display takes, which quote a terminal.
+            logging.lastResort.setFormatter(_OneLine())
+            stack.callback(logging.lastResort.setFormatter, None)
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:  # nohup must go on ignoring a hang-up.
                 stack.callback(signal.signal, number, signal.signal(number, _raise_signalled))
@@ -110,12 +120,14 @@ def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
         except KeyboardInterrupt as interrupt:
             number = interrupt.args[0] if isinstance(interrupt, _Signalled) else signal.SIGINT
             raise this.fail("Stopped.", 128 + number) from None
-        except BrokenPipeError:
+        except (BrokenPipeError, typer.Exit):
             raise
-        except tuple(_STATUSES) as error:
-            if os.environ.get(DEBUG_VARIABLE):
-                raise
-            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        except Exception as error:
+            status = next(
+                (status for kind, status in _STATUSES.items() if isinstance(error, kind)), Status.BUG
+            )
+            if status is Status.BUG or os.environ.get(DEBUG_VARIABLE):
+                print(plain(traceback.format_exc()), file=sys.stderr)  # People paste it into bug reports.
             raise this.fail(f"Error: {_describe(error)}", status) from None
 
 

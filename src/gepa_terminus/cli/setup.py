@@ -1,14 +1,16 @@
 """The shared options into a harness, its tasks and an adapter."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import gepa_terminus
 from gepa_terminus.cli import inputs
+from gepa_terminus.cli.options import RunOptions, TaskOptions
+from gepa_terminus.cli.session import Session
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.authoring import HarnessName
 from gepa_terminus.rollouts.study import FILE_NAME, fingerprint
@@ -41,27 +43,13 @@ def harness_for(dataset: str) -> HarnessName:
 
 
 @dataclass
-class Setup:
-    dataset: str
-    harness: HarnessName | None = None
-    task: list[str] | None = None
-    task_file: Path | None = None
-    exclude: list[str] | None = None
+class Setup(TaskOptions, RunOptions):
     model: str = ""
-    agent: str | None = None
-    agent_kwarg: list[str] | None = None
-    agent_reads: Path | None = None
-    environment: str = "docker"
-    n_concurrent: int = 6
     attempts: int = 1
-    price: list[str] | None = None
-    study: Path | None = None
-    dry_run: bool = False
 
     @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """From those of a subcommand's arguments that it has a field for."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+    def of(cls, chosen: TaskOptions, running: RunOptions, model: str, attempts: int) -> Self:
+        return cls(**vars(chosen), **vars(running), model=model, attempts=attempts)
 
     @cached_property
     def harness_name(self) -> HarnessName:
@@ -81,10 +69,12 @@ class Setup:
 
     @cached_property
     def task_ids(self) -> list[str]:
+        return self.choose(self.runner.tasks(), self.dataset)
+
+    def choose(self, known: Collection[str], source: str) -> list[str]:
         patterns = [*(self.task or []), *(inputs.read_task_list(self.task_file) if self.task_file else [])]
-        known = self.runner.tasks()
-        chosen = inputs.matching(patterns, known, self.dataset) if patterns else set(known)
-        if not (left := chosen - inputs.matching(self.exclude or [], known, self.dataset)):
+        chosen = inputs.matching(patterns, known, source) if patterns else set(known)
+        if not (left := chosen - inputs.matching(self.exclude or [], known, source)):
             raise ValueError("--exclude leaves no task. Exclude fewer.")
         return sorted(left)
 
@@ -121,6 +111,11 @@ class Setup:
             prices=inputs.parse_prices(self.price or []),
             **options,
         )
+
+    def check_prices(self, out: Session, *other_models: str) -> None:
+        """A price under a slightly different name would leave the model at its listed price, unnoticed."""
+        for name in inputs.parse_prices(self.price or []).keys() - {self.model, *other_models}:
+            out.warn(f"--price is for {name}, which this command does not use. Spell it as in --model.")
 
     def describe(self) -> str:
         agent = self.agent or getattr(self.runner, "agent", "the agent")
