@@ -1,6 +1,5 @@
 import itertools
 import random
-import re
 import shutil
 from collections import Counter
 
@@ -8,40 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gepa_terminus import BudgetError, HarnessError, ReflectionError, StudyError, optimize
+from gepa_terminus import BudgetError, HarnessError, ReflectionError, StudyError
 from gepa_terminus.task import PROMPT, TaskInfo
-from tests.support.fake_harness import fake_adapter, made_up, task_names
+from tests.search.studies import HABITS, NAMES, SEED, TEST, TRAIN, VAL, babbler, coin, needs_habit, run, teach
+from tests.support.fake_harness import fake_adapter, made_up
 from tests.support.scripted import tasks
-
-SEED = "Be careful."
-NAMES = task_names(24)
-TRAIN, VAL, TEST = tasks(*NAMES[:8]), tasks(*NAMES[8:14]), tasks(*NAMES[14:])
-HABITS = ["look", "wait", "quote", "verify"]
-
-
-def needs_habit(prompt, task):
-    return "passed" if HABITS[int(task[-2:]) % 4] in prompt else "wrong_answer"
-
-
-def teach(request):
-    """Adds the habit that the first failure shows to be missing."""
-    current = request.split("```")[1].strip()
-    return f"```\n{current}\nAlways {HABITS[int(re.search(r'Do job-(..)', request)[1]) % 4]}.\n```"
-
-
-def babbler():
-    words = ("".join(letters) for letters in itertools.product("abcdefgh", repeat=4))
-    return lambda request: f"```\nMind the {next(words)}.\n```"
-
-
-def coin(seed):
-    rng = random.Random(seed)
-    return lambda prompt, task: rng.choice(["passed", "wrong_answer"])
-
-
-def run(adapter, reflection_lm=teach, sets=(TRAIN, VAL, TEST), seed_prompt=SEED, **options):
-    options = options if "max_cost" in options else {"max_metric_calls": 150} | options
-    return optimize({PROMPT: seed_prompt}, *sets, adapter=adapter, reflection_lm=reflection_lm, **options)
 
 
 def test_it_learns_and_the_search_never_sees_the_held_out_tasks():
@@ -100,20 +70,6 @@ def test_the_budget_holds_and_the_winner_ran_all_of_validation(budget, slots, se
     assert adapter.harness.most_slots <= slots
 
 
-def test_the_cost_limit_covers_reflection_and_the_test():
-    class Paid:
-        total_cost = 0
-
-        def __call__(self, request, babble=babbler()):  # noqa: B008
-            self.total_cost += 2
-            return babble(request)
-
-    adapter = fake_adapter(lambda prompt, task: "passed" if prompt != SEED and task[-1] != "0" else "timeout")
-    result = run(adapter, lm := Paid(), max_cost=50)
-    assert 30 < result.usage.cost == 0.5 * len(adapter.harness.calls) + lm.total_cost <= 50
-    assert (result.comparison.n_tasks, result.comparison.verdict) == (10, "improved")
-
-
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
@@ -129,6 +85,9 @@ def test_the_cost_limit_covers_reflection_and_the_test():
         ({"sets": (TRAIN, VAL, tasks("job-00.hard"))}, ValueError, "variant"),
         ({"sets": (TRAIN, [])}, ValueError, "at least one task"),
         ({"cache_evaluation": True}, TypeError, "no argument 'cache_evaluation'"),
+        ({"wandb_project": "mine"}, TypeError, "no argument 'wandb_project'"),
+        ({"stop_callbacks": [60]}, TypeError, "stop_callbacks"),
+        ({"max_prompt_chars": -1}, ValueError, "max_prompt_chars"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_trial(options, error, message):
@@ -174,19 +133,6 @@ def test_the_seeds_ungraded_trials_are_no_gain_for_others():
     result = run(fake_adapter(behave), babbler(), max_metric_calls=90)
     assert result.comparison.difference == 0
     assert result.gepa_result.val_aggregate_scores[0] == pytest.approx(0.75)
-
-
-def test_gepas_callbacks_and_stoppers_pass_through():
-    class Listener(list):
-        def on_candidate_accepted(self, event):
-            self.append(event["new_candidate_idx"])
-
-    result = run(
-        fake_adapter(needs_habit), callbacks=[heard := Listener()], stop_callbacks=lambda state: bool(heard)
-    )
-    assert heard == [1]
-    assert "stop callback" in result.stop_reason
-    assert result.comparison.difference > 0
 
 
 def test_a_finished_study_costs_nothing_and_a_larger_budget_continues_it(tmp_path):

@@ -5,7 +5,9 @@ gepa's iterations takes up the next proposal that it has judged. gepa keeps the 
 front, the callbacks, the stoppers and the experiment logs.
 """
 
+import copy
 import dataclasses
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -24,26 +26,38 @@ from gepa_terminus.task import Candidate, TerminalBenchTask
 
 logger = logging.getLogger(__name__)
 
-GEPA_OPTIONS = ("callbacks", "stop_callbacks", "logger", "tracking_key_prefix", "use_wandb", "use_mlflow")
+_STOPPED = "a stop callback asked for it"
+_GEPA_OPTIONS = [
+    name
+    for name in inspect.signature(gepa.optimize).parameters
+    if name in ("callbacks", "stop_callbacks", "logger", "tracking_key_prefix")
+    or any(tracker in name for tracker in ("wandb", "mlflow"))
+]
 
 
 def require_passable(options: Mapping[str, Any]) -> None:
     for name in options:
-        if name not in GEPA_OPTIONS and not name.startswith(("wandb_", "mlflow_")):
+        if name not in _GEPA_OPTIONS:
             raise TypeError(
-                f"optimize() has no argument {name!r}. It passes on only {', '.join(GEPA_OPTIONS)}, "
-                "wandb_* and mlflow_*. For gepa's other options, call gepa.optimize(adapter=...) yourself."
+                f"optimize() has no argument {name!r}. It passes on only {', '.join(_GEPA_OPTIONS)}. "
+                "For gepa's other options, call gepa.optimize(adapter=...) yourself."
             )
+    if not all(map(callable, _stoppers_in(options))):
+        raise TypeError("stop_callbacks must be a function of gepa's state, or a list of them.")
+
+
+def _stoppers_in(options: Mapping[str, Any]) -> Sequence[Any]:
+    stoppers = options.get("stop_callbacks") or []
+    return stoppers if isinstance(stoppers, Sequence) else [stoppers]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Result(GEPAResult):
-    winner_idx: int | None = None
-    """None where a stopper ended gepa's loop before it had heard of the winner."""
+    winner_idx: int = 0
 
     @property
     def best_idx(self) -> int:
-        return super().best_idx if self.winner_idx is None else self.winner_idx
+        return self.winner_idx
 
 
 class Bridge:
@@ -51,26 +65,20 @@ class Bridge:
 
     propose_new_texts = None
 
-    def __init__(self, pipeline: Pipeline, *, replay_only: bool) -> None:
+    def __init__(self, pipeline: Pipeline, options: Mapping[str, Any], winner: int | None) -> None:
+        """Given a `winner`, the search is over and is only retold."""
         self._pipeline, self._evidence, self._lineage = pipeline, pipeline.evidence, pipeline.lineage
-        self._replay_only = replay_only
+        self._options, self._winner = options, winner
         self._pool_order = [SEED]
         """The number of each candidate in gepa's pool."""
         self._handed_over = 0
         self._current = SEED
 
-    def run(self, options: Mapping[str, Any]) -> GEPAResult:
-        """Search until the pipeline or one of the user's stoppers ends it."""
-        evidence, standings = self._evidence, self._pipeline.standings
-        if not self._replay_only:
-            self._pipeline.run_until(lambda: standings.is_validated(SEED))
-            if standings.unvalidated(SEED):
-                raise self._pipeline.budget.too_small()
-        if not evidence.val_scores(SEED):
-            raise HarnessError("No validation task could be graded. The warnings above say why for each.")
-        stoppers = options.get("stop_callbacks") or []
+    def run(self) -> tuple[GEPAResult, int]:
+        """Search to the end. Gives gepa's result and the winner."""
+        evidence = self._evidence
         me: Any = self
-        return gepa.optimize(
+        result = gepa.optimize(
             seed_candidate=self._lineage.proposals[SEED].candidate,
             trainset=evidence.tasks[: evidence.val.start],
             valset=evidence.tasks[evidence.val.start :],
@@ -81,18 +89,13 @@ class Bridge:
             val_evaluation_policy=me,
             module_selector=me._components,
             skip_perfect_score=False,
-            **{
-                "logger": me,
-                **options,
-                "stop_callbacks": [*(stoppers if isinstance(stoppers, Sequence) else [stoppers]), me._ended],
-            },
+            **{**self._options, "logger": self._options.get("logger", me), "stop_callbacks": self._ended},
         )
+        assert self._winner is not None
+        return self._completed(result, self._winner), self._winner
 
-    def completed(self, result: GEPAResult, winner: int) -> GEPAResult:
-        """The result with the validation trials that ended after gepa took each candidate in.
-
-        gepa's means are of whatever was evaluated, so two passes of two would beat 24 of 30.
-        """
+    def _completed(self, result: GEPAResult, winner: int) -> GEPAResult:
+        """The result with the validation trials that ended after gepa took each candidate in."""
         evidence, unvalidated = self._evidence, self._pipeline.standings.unvalidated
         fields: dict[str, Any] = vars(result) | {
             "val_subscores": [evidence.val_scores(number) for number in self._pool_order],
@@ -101,18 +104,42 @@ class Bridge:
             ],
             "total_metric_calls": self._pipeline.budget.trials,
         }
-        return _Result(
-            **fields, winner_idx=self._pool_order.index(winner) if winner in self._pool_order else None
-        )
+        return _Result(**fields, winner_idx=self._pool_order.index(winner))
 
     def log(self, message: str) -> None:
         logger.debug("%s", message)
 
-    def _ended(self, gepa_state: Any) -> bool:
-        def waiting() -> bool:
-            return self._handed_over < len(self._lineage.decided)
+    def get_seed_eval_batch(self, *_: Any) -> list[int]:
+        """gepa's first request. It has started its trackers by now, so one that fails has cost no trial."""
+        pipeline = self._pipeline
+        if self._winner is None:
+            pipeline.run_until(lambda: pipeline.standings.is_validated(SEED))
+            if pipeline.standings.unvalidated(SEED):
+                raise pipeline.budget.too_small()
+        if not self._evidence.val_scores(SEED):
+            raise HarnessError("No validation task could be graded. The warnings above say why for each.")
+        return self.get_eval_batch()
 
-        return not (waiting() if self._replay_only else self._pipeline.run_until(waiting))
+    def _ended(self, state: Any) -> bool:
+        """gepa's only stopper. The user's end the proposals, so that gepa still hears how the races end."""
+        pipeline = self._pipeline
+        if self._winner is None:
+            if not pipeline.stop_reason and self._asked_to_stop(state):
+                pipeline.stop_reason = _STOPPED
+            if not pipeline.run_until(self._has_judged):
+                self._winner = pipeline.standings.leader(affordable=0)
+        return not self._has_judged()
+
+    def _has_judged(self) -> bool:
+        return self._handed_over < len(self._lineage.decided)
+
+    def _asked_to_stop(self, state: Any) -> bool:
+        if not (stoppers := _stoppers_in(self._options)):
+            return False
+        # gepa's means are of whatever was evaluated, so two passes of two would pass for a perfect score.
+        shown = copy.copy(state)
+        shown.prog_candidate_val_subscores = list(map(self._evidence.comparable_scores, self._pool_order))
+        return any(stopper(shown) for stopper in stoppers)
 
     def sample_tasks(self, state: Any, *_: Any) -> list[ProposalTask]:
         self._current = self._lineage.decided[self._handed_over]
@@ -121,15 +148,15 @@ class Bridge:
         uncounted = self._pipeline.budget.trials - state.total_num_evals
         state.increment_evals(max(uncounted - len(self.get_eval_batch()), 0))
         parent = self._lineage.proposals[self._current].parent or SEED
-        tried = [self._evidence.tried(number) for number in (parent, self._current)]
-        paired = [task for task in self._evidence.train if all(task in each for each in tried)]
-        paired = paired or self._lineage.proposals[self._current].shown
-        candidate = self._lineage.proposals[parent].candidate
-        return [
-            ProposalTask(
-                self._pool_order.index(parent), candidate, paired, [self._evidence.tasks[t] for t in paired]
-            )
-        ]
+        places = self._shared_training_tasks(parent) or self._lineage.proposals[self._current].shown
+        candidate, tasks = self._lineage.proposals[parent].candidate, self._evidence.tasks
+        return [ProposalTask(self._pool_order.index(parent), candidate, places, [tasks[t] for t in places])]
+
+    def _shared_training_tasks(self, parent: int) -> list[int]:
+        """Those that the proposal has run, and its parent or an earlier ancestor too."""
+        evidence = self._evidence
+        own = [task for task in evidence.train if evidence.graded(self._current, task)]
+        return [task for task in own if evidence.graded(evidence.last_to_try(parent, task), task)]
 
     def evaluate(
         self, batch: Sequence[TerminalBenchTask], candidate: Candidate, capture_traces: bool = False
@@ -174,12 +201,9 @@ class Bridge:
     def get_eval_batch(self, *_: Any, **__: Any) -> list[int]:
         return list(self._evidence.val_scores(self._current))
 
-    get_seed_eval_batch = get_eval_batch
-
     def get_best_program(self, state: Any) -> int:
-        leader = self._pipeline.leader
+        leader = self._pipeline.leader if self._winner is None else self._winner
         return self._pool_order.index(leader) if leader in self._pool_order else len(self._pool_order) - 1
 
     def get_valset_score(self, program_idx: int, state: Any) -> float:
-        number = self._pool_order[program_idx]
-        return self._evidence.val_mean(number)
+        return self._evidence.val_mean(self._pool_order[program_idx])

@@ -13,12 +13,11 @@ from gepa_terminus.usage import Usage
 TYPICAL_TRIAL = Usage(input_tokens=20_000, cache_read_tokens=950_000, output_tokens=9_000)
 """The mean of ten Terminal-Bench 2 trials, which cost $0.48 each on Claude Sonnet 4.5."""
 _SMALLEST_TRIAL = Usage(input_tokens=500, output_tokens=50)
-_TEST_SHARE = 0.3
-_MOST_TEST_ATTEMPTS = 5
 _RETRY_SLACK = 0.05
 _COST_SLACK = 1.1
 _ENOUGH_FOR_A_MEAN = 8
 """Before that many trials, one dear task would make the whole study look unaffordable."""
+_ENOUGH_UNPRICED = 3
 
 
 class Budget:
@@ -35,17 +34,18 @@ class Budget:
         if max_cost is not None and not 0 < max_cost < math.inf:
             raise ValueError(f"max_cost must be a positive number of dollars, not {max_cost!r}.")
         self.max_trials, self.max_cost = max_metric_calls, max_cost
-        self.trials = self.running = self.ungraded = 0
+        self.trials = self.running = self.ungraded = self.reflecting = 0
         self.usage = self.reflection_usage = Usage()
         self.dollars = 0.0
-        """What is known to be spent, reflection included."""
+        """What is spent, reflection included. A trial of unknown cost counts as an average one."""
         self.held_back: Callable[[Job], float] = lambda job: 0
         """How many trials a job must leave for more important ones."""
-        self.unpriced: Trial | None = None
         self.priced = False
-        self._graded = 0
+        self._graded = self._reflections = 0
+        self._without_cost: list[Trial] = []
         self._first_costs: list[float] = []
-        self._trial_dollars = self._least_trial_cost = self.typical_trial_cost = 0.0
+        self._trial_dollars = self._reflection_dollars = 0.0
+        self._least_trial_cost = self.typical_trial_cost = 0.0
 
     def learn_prices(self, model_names: Iterable[str], prices: Prices) -> None:
         listed = {name: price_of(name, prices) for name in model_names}
@@ -68,15 +68,40 @@ class Budget:
         return median_low(self._first_costs or [self._least_trial_cost])
 
     @property
+    def unpriced(self) -> Trial | None:
+        """One of the graded trials of unknown cost, once they are too many for the others to stand in for."""
+        many = len(self._without_cost) >= max(_ENOUGH_UNPRICED, self._graded / 2)
+        return self._without_cost[-1] if many else None
+
+    @property
     def left(self) -> float:
         """How many more trials may start."""
+        return self._left_beside(self.reflecting)
+
+    @property
+    def left_after_reflection(self) -> float:
+        """The same, were another reflection to start. Until one has shown the cost, it runs alone."""
+        gamble = self.max_cost and self.reflecting and not self._reflections
+        too_dear = self._dollars_beside(self.reflecting + 1) <= 0
+        return 0 if gamble or too_dear else self._left_beside(self.reflecting + 1)
+
+    @property
+    def total(self) -> float:
+        """The trials that have started, and those that may yet."""
+        return self.trials + self.left
+
+    def _dollars_beside(self, reflections: int) -> float:
+        each = self._reflection_dollars / max(self._reflections, 1) * _COST_SLACK
+        return (self.max_cost or math.inf) - self.dollars - reflections * each
+
+    def _left_beside(self, reflections: int) -> float:
         by_count = math.inf if self.max_trials is None else self.max_trials - self.trials
-        if self.max_cost is None:
+        if self.max_cost is None or not (self.typical_trial_cost or self._trial_dollars):
             return by_count
-        if self.dollars >= self.max_cost or self.unpriced:
+        dollars, cost = self._dollars_beside(reflections), self.trial_cost * _COST_SLACK
+        if dollars <= 0 or self.unpriced:
             return 0
-        cost = self.trial_cost * _COST_SLACK
-        return min(by_count, (self.max_cost - self.dollars) // cost - self.running if cost else math.inf)
+        return min(by_count, dollars // cost - self.running if cost else math.inf)
 
     def admit(self, job: Job) -> bool:
         # Until some trial has shown the cost, those running could typically cost a tenth of the limit.
@@ -102,15 +127,19 @@ class Budget:
         cost = self.trial_cost if trial.usage.cost is None else trial.usage.cost
         self.dollars += cost
         self._trial_dollars += cost
-        self.ungraded += trial.outcome == "ungraded"
-        self._graded += trial.outcome != "ungraded"
-        if trial.outcome != "ungraded" and self._graded < _ENOUGH_FOR_A_MEAN:
+        if trial.outcome == "ungraded":
+            self.ungraded += 1
+            return
+        self._graded += 1
+        if trial.usage.cost is None:
+            self._without_cost.append(trial)
+        elif self._graded < _ENOUGH_FOR_A_MEAN:
             self._first_costs.append(cost)
-        if trial.usage.cost is None and trial.outcome != "ungraded":
-            self.unpriced = trial
 
-    def charge_reflection(self, usage: Usage) -> None:
+    def charge_reflection(self, usage: Usage, count: int = 1) -> None:
         self.reflection_usage += usage
+        self._reflections += count
+        self._reflection_dollars += usage.cost or 0
         self.dollars += usage.cost or 0
 
     def too_small(self) -> BudgetError:
@@ -126,14 +155,6 @@ class Budget:
                 f"max_cost cannot hold, since the agent reported no usage in {self.unpriced.path}. "
                 "Use max_metric_calls instead."
             )
-
-
-def attempts_for_test(total_trials: float, n_tasks: int, needed_by_search: int) -> int:
-    """Attempts for each task and side of the held-out test: about 30% of the budget, and at least one."""
-    share = min(
-        _TEST_SHARE * total_trials, total_trials - needed_by_search, 2 * n_tasks * _MOST_TEST_ATTEMPTS
-    )
-    return max(int(share // (2 * n_tasks)), 1) if n_tasks else 0
 
 
 def with_retries(trials: int) -> int:

@@ -70,9 +70,8 @@ class Evidence:
             if c != candidate
         )
         due = max((blamed_faults(faults, theirs) for theirs in others), default=0)
-        for fault in [trial for trial in faults if trial.rule.after_agent][
-            self._blamed[candidate, task] : due
-        ]:
+        after_agent = [trial for trial in faults if trial.rule.after_agent]
+        for fault in after_agent[self._blamed[candidate, task] : due]:
             self._blamed[candidate, task] += 1
             self._observe(
                 candidate, task, fault.replace(cause=Cause.WRONG_ANSWER, evidence=fault.reason, reward=0)
@@ -139,16 +138,19 @@ class Evidence:
         tried = self._graded[candidate]
         return {task - self.val.start: self.mean_score(candidate, task) for task in self.val if task in tried}
 
-    def val_mean(self, candidate: int, unrun: Collection[int] = ()) -> float:
-        """The mean validation score, on the same tasks for every candidate: those graded for the seed.
+    def comparable_scores(self, candidate: int, unrun: Collection[int] = ()) -> dict[int, float]:
+        """Validation scores on the same tasks for every candidate: those graded for the seed.
 
         An ungraded task must decide nothing, so it gets the seed's score. An `unrun` one gets the lowest.
         """
         own, worst = self.val_scores(candidate), min(self._lowest, 0)
-        return fmean(
-            own.get(place, worst if self.val[place] in unrun else seeds)
+        return {
+            place: own.get(place, worst if self.val[place] in unrun else seeds)
             for place, seeds in self.val_scores(SEED).items()
-        )
+        }
+
+    def val_mean(self, candidate: int, unrun: Collection[int] = ()) -> float:
+        return fmean(self.comparable_scores(candidate, unrun).values())
 
     def last_to_try(self, candidate: int, task: int) -> int:
         """The candidate, or else its nearest ancestor, that has a graded trial of the task."""

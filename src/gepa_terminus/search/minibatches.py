@@ -1,6 +1,7 @@
 """Which failures a reflection reads, and which training task to run to find more."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -67,14 +68,14 @@ class Minibatches:
     def _had_turn(self, task: int) -> bool:
         return task in self._targets[-_TURNS_OFF:]
 
-    def shortfall(self, parent: int) -> int:
+    def shortfall(self, in_hand: Collection[int]) -> int:
         """How many more failures the next reflection should wait for."""
         wanted = 1 if self._targets and self._tuning.reuse_failures else MINIBATCH
-        return wanted - sum(not self._had_turn(task) for task in self.failures(parent))
+        return wanted - sum(not self._had_turn(task) for task in in_hand)
 
-    def scouting_task(self, parent: int) -> int | None:
+    def scouting_task(self, parent: int, in_hand: Collection[int]) -> int | None:
         """A training task on which the parent may show a new failure. None if it passes them all."""
-        evidence, standings, in_hand = self._evidence, self._standings, self.failures(parent)
+        evidence, standings = self._evidence, self._standings
         chances, passes_needed = evidence.belief.chances(parent), 1 + evidence.noisy
 
         def may_fail(task: int) -> bool:

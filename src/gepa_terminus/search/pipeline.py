@@ -6,7 +6,7 @@ is the parent of the next proposals. The last trials take the leader through the
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gepa_terminus.reflection.proposer import Proposer
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Order, Pool
 from gepa_terminus.search.budget import Budget, with_retries
+from gepa_terminus.search.held_out import HeldOutTest
 from gepa_terminus.search.lineage import SEED
 from gepa_terminus.search.minibatches import Minibatches
 from gepa_terminus.search.race import Races
@@ -41,22 +42,19 @@ class Pipeline:
         standings: Standings,
         proposer: Proposer,
         budget: Budget,
+        test: HeldOutTest,
         *,
         tuning: Tuning,
         seed: int,
-        test_trials: Callable[[], tuple[int, int]],
         save: Callable[[int], None],
     ) -> None:
-        """`test_trials` gives what the held-out test should get, and the least that it can do with.
-
-        `save` is called with the leader whenever that or the lineage has changed.
-        """
+        """`save` is called with the leader whenever that or the lineage has changed."""
         self.standings, self.evidence, self.lineage = standings, standings.evidence, standings.lineage
         self.budget = budget
         self.stop_reason = ""
         """Set once no more proposals are to be made."""
         self._pool, self._order, self._tuning = pool, order, tuning
-        self._test_trials, self._save = test_trials, save
+        self._test, self._save = test, save
         rng = np.random.default_rng(seed)
         self._races, self._minibatches = Races(standings, tuning, rng), Minibatches(standings, tuning, rng)
         self._reflections = Reflections(self.evidence, self._minibatches, proposer, budget, pool.runtime)
@@ -66,16 +64,15 @@ class Pipeline:
         budget.held_back = self._held_back
 
     def _held_back(self, job: Job) -> int:
-        wanted, least = self._test_trials()
-        return least if job.priority == _VALIDATION else wanted + self._for_validation
+        return self._test.least if job.priority == _VALIDATION else self._test.wanted + self._for_validation
 
     @property
     def _left(self) -> float:
-        return self.budget.left - self._test_trials()[0]
+        return self.budget.left - self._test.wanted
 
     @property
     def leader(self) -> int:
-        return self.standings.leader(self.budget.left - self._test_trials()[1])
+        return self.standings.leader(self.budget.left - self._test.least)
 
     def run_until(self, ready: Callable[[], bool]) -> bool:
         """Work until `ready()`. False if the search ended first."""
@@ -104,9 +101,8 @@ class Pipeline:
         for racer in self.lineage.with_status("racing"):
             self._decide(racer, self._races.verdict(racer, self.leader))
         lineage, leader = self.lineage, self.leader
-        if self._saved != (
-            now := (leader, len(lineage.proposals), len(lineage.decided), lineage.reflection_usage)
-        ):
+        now = leader, lineage.with_status("racing"), len(lineage.decided), lineage.reflection_usage
+        if self._saved != now:
             self._saved = now
             self._save(leader)
         if breakdown := self._reflections.breakdown:
@@ -134,7 +130,7 @@ class Pipeline:
             self._decide(racers[0], self._races.verdict(racers[0], leader, out_of_trials=True))
         elif self.stop_reason:
             return False
-        elif self._minibatches.failures(leader) or self._minibatches.scouting_task(leader) is not None:
+        elif self._minibatches.failures(leader) or self._minibatches.scouting_task(leader, ()) is not None:
             self.stop_reason = BUDGET_SPENT
         else:
             self.stop_reason = NOTHING_TO_LEARN
@@ -142,10 +138,9 @@ class Pipeline:
 
     @property
     def _spare(self) -> float:
-        """The trials left once the seed and one new candidate have their validation."""
-        return (
-            self._left - with_retries(self.standings.validation_size) - len(self.standings.unvalidated(SEED))
-        )
+        """The trials left once one more reflection is paid, and its candidate and the seed are validated."""
+        validation = with_retries(self.standings.validation_size) + len(self.standings.unvalidated(SEED))
+        return self.budget.left_after_reflection - self._test.wanted - validation
 
     @property
     def _can_afford_proposal(self) -> bool:
@@ -165,14 +160,14 @@ class Pipeline:
         )
         return math.ceil(width) - self._reflections.under_way - len(self.lineage.with_status("racing"))
 
-    def _scouting_task(self, leader: int) -> int | None:
+    def _scouting_task(self, leader: int, in_hand: Collection[int]) -> int | None:
         affordable = self._spare - 1 > self._reflections.under_way
-        return self._minibatches.scouting_task(leader) if affordable else None
+        return self._minibatches.scouting_task(leader, in_hand) if affordable else None
 
     def _propose(self) -> None:
         while self._open_places > 0 and (failures := self._minibatches.failures(leader := self.leader)):
-            more_may_come = self._scouts(leader) or self._scouting_task(leader) is not None
-            if more_may_come and self._minibatches.shortfall(leader) > 0:
+            more_may_come = self._scouts(leader) or self._scouting_task(leader, failures) is not None
+            if more_may_come and self._minibatches.shortfall(failures) > 0:
                 return
             self._reflections.start(leader, failures)
 
@@ -181,37 +176,42 @@ class Pipeline:
 
     def _start_next(self) -> bool:
         """Start the trial that is most needed, if any is."""
-        standings, leader, racers = self.standings, self.leader, self.lineage.with_status("racing")
-        needs = {c: with_retries(len(standings.unvalidated(c))) for c in {SEED, leader, *racers}}
-        self._for_validation = sum(needs[candidate] for candidate in {SEED, leader})
-        places = self._open_places
-        short_of_failures = (
-            places > 0 and self._scouts(leader) < self._minibatches.shortfall(leader) + places - 1
+        leader, racers = self.leader, self.lineage.with_status("racing")
+        self._for_validation = sum(map(self._validation_needs, {SEED, leader}))
+        if self._scout(leader) or self._validate(SEED) or any(self._race(racer, leader) for racer in racers):
+            return True
+        searching = self._can_afford_proposal or racers or self._reflections.under_way
+        return self._fill_idle_slot(leader) if searching else self._validate(leader)
+
+    def _validation_needs(self, candidate: int) -> int:
+        return with_retries(len(self.standings.unvalidated(candidate)))
+
+    def _scout(self, leader: int) -> bool:
+        """Run a training task, if the proposals to come are short of failures to read."""
+        if (places := self._open_places) <= 0:
+            return False
+        failures = self._minibatches.failures(leader)
+        short = self._scouts(leader) < self._minibatches.shortfall(failures) + places - 1
+        return short and self._start(leader, self._scouting_task(leader, failures))
+
+    def _validate(self, candidate: int) -> bool:
+        return self._start(candidate, self.standings.next_to_validate(candidate), _VALIDATION)
+
+    def _race(self, racer: int, leader: int) -> bool:
+        """A racer goes on only while it could still be validated in full."""
+        room = self._left - self._validation_needs(racer)
+        return room >= 0 and self._start(
+            racer, self._races.next_task(racer, leader, validation_only=room < 1)
         )
-        if short_of_failures and self._start(leader, self._scouting_task(leader)):
-            return True
-        if self._start(SEED, standings.next_to_validate(SEED), _VALIDATION):
-            return True
-        for racer in racers:
-            room = self._left - needs[racer]  # It goes on only while it could still be validated in full.
-            if room >= 0 and self._start(
-                racer, self._races.next_task(racer, leader, validation_only=room < 1)
-            ):
-                return True
-        if not (self._can_afford_proposal or racers or self._reflections.under_way):
-            return self._start(leader, standings.next_to_validate(leader), _VALIDATION)
-        crowded = standings.running(leader) >= 2 * self._tuning.window
-        if (
-            self._tuning.several_proposals
-            and self._pool.idle_slots > self._reflections.under_way
-            and not crowded
-        ):
-            # The leader's validation is needed if it stays ahead, and tests its lead meanwhile.
-            rival = self.lineage.proposals[leader].parent or SEED
-            return self._start(
-                leader, self._races.most_telling(leader, rival, standings.unvalidated(leader)), _VALIDATION
-            )
-        return False
+
+    def _fill_idle_slot(self, leader: int) -> bool:
+        """The leader's validation is needed if it stays ahead, and tests its lead meanwhile."""
+        idle = self._tuning.several_proposals and self._pool.idle_slots > self._reflections.under_way
+        if not idle or self.standings.running(leader) >= 2 * self._tuning.window:
+            return False
+        rival = self.lineage.proposals[leader].parent or SEED
+        task = self._races.most_telling(leader, rival, self.standings.unvalidated(leader))
+        return self._start(leader, task, _VALIDATION)
 
     def _start(self, candidate: int, task: int | None, priority: int = 0) -> bool:
         if task is None:

@@ -38,19 +38,22 @@ class Reflections:
     ) -> None:
         self._evidence, self._lineage, self._minibatches = evidence, evidence.lineage, minibatches
         self._proposer, self._budget, self._runtime = proposer, budget, runtime
-        self.under_way = 0
         self.answered: list[Answered] = []
         self.breakdown = ""
         """Set, with the cause, once too many in a row have given no candidate."""
         self._complaints: list[str] = []
         self._turn = len(self._lineage.proposals) - 1
 
+    @property
+    def under_way(self) -> int:
+        return self._budget.reflecting
+
     def start(self, parent: int, failures: dict[int, Trial]) -> None:
         components = list(self._lineage.proposals[parent].candidate)
         component, shown = components[self._turn % len(components)], list(failures)
         request = self._proposer.request(self._briefing(parent, component, failures))
         self._turn += 1
-        self.under_way += 1
+        self._budget.reflecting += 1
         self._minibatches.note_shown(parent, shown)
         self._runtime.call(
             lambda: self._proposer.ask(request),
@@ -86,13 +89,13 @@ class Reflections:
     def take_in(self) -> None:
         while self.answered:
             answered = self.answered.pop(0)
-            self.under_way -= 1
             try:
                 self._enter(self._proposal_from(answered))
             except Rejected as rejection:
                 self._note_rejection(answered, rejection)
             else:
                 self._complaints.clear()
+            self._budget.reflecting -= 1
 
     def _enter(self, new: Proposal) -> None:
         proposals = self._lineage.proposals

@@ -1,0 +1,84 @@
+"""The test that ends a search: its share of the budget, and its verdict."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.causes import Cause
+from gepa_terminus.rollouts.study import Stored
+from gepa_terminus.search.budget import Budget, with_retries
+from gepa_terminus.search.compare import SIDES, run_in_turns
+from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.journal import HELD_OUT, Ending
+from gepa_terminus.task import Candidate, TerminalBenchTask
+
+_SHARE = 0.3
+_MOST_ATTEMPTS = 5
+
+
+class HeldOutTest:
+    def __init__(
+        self,
+        adapter: TerminusAdapter,
+        tasks: Sequence[TerminalBenchTask],
+        baseline: Candidate,
+        budget: Budget,
+        *,
+        needed_by_search: int,
+        stored: Iterable[Stored],
+    ) -> None:
+        self.tasks = tasks
+        self._adapter, self._baseline, self._budget = adapter, baseline, budget
+        self._needed_by_search = needed_by_search
+        self._graded = Counter(row.key for row in stored if row.trial.outcome != "ungraded")
+        self._baseline_has = self._already_run(baseline, SIDES[0])
+
+    def _already_run(self, candidate: Candidate, side: str) -> list[int]:
+        """For each task, the graded trials that an earlier test has left in the study."""
+        study, purpose = self._adapter.study, f"{HELD_OUT}/{side}"
+        return [self._graded[study.key(candidate, task, purpose)] if study else 0 for task in self.tasks]
+
+    def _trials(self, attempts: int, candidate_has: Sequence[int] = ()) -> int:
+        """How many are still to be paid for."""
+        in_hand = sum(min(count, attempts) for count in (*self._baseline_has, *candidate_has))
+        return 2 * attempts * len(self.tasks) - in_hand
+
+    def attempts(self, total_trials: float) -> int:
+        """For each task and side: the test's share of a budget, and at least one."""
+        a_round = 2 * len(self.tasks)
+        share = min(_SHARE * total_trials, total_trials - self._needed_by_search, a_round * _MOST_ATTEMPTS)
+        return max(int(share // a_round), 1) if a_round else 0
+
+    @property
+    def wanted(self) -> int:
+        """The trials that the search holds back for it."""
+        return with_retries(self._trials(self.attempts(self._budget.total)))
+
+    @property
+    def least(self) -> int:
+        """The trials that it cannot do without. A winner's validation may borrow the rest."""
+        return self._trials(1)
+
+    def affordable_attempts(self, winner: Candidate) -> int:
+        """Never fewer than the winner has had, since a verdict must rest on all that was paid for."""
+        has = self._already_run(winner, SIDES[1])
+        attempts = self.attempts(self._budget.total)
+        while attempts > 1 and self._trials(attempts, has) > self._budget.left:
+            attempts -= 1
+        return max([attempts, *has])
+
+    def run(self, winner: Candidate, ending: Ending) -> tuple[Comparison | None, bool]:
+        """The comparison, and whether it is final."""
+        if not self.tasks or winner == self._baseline:
+            return Comparison() if self.tasks else None, True
+        budget, sides = self._budget, (self._baseline, winner)
+        budget.held_back = lambda job: math.inf if ending.tested else 0  # A finished study runs nothing.
+        trials = run_in_turns(self._adapter, self.tasks, sides, ending.test_attempts, HELD_OUT, budget)
+        if not all(trials):  # The search's last trials cost more than was held back for the test.
+            left_out = tuple(task.task_id for task in self.tasks)
+            return Comparison(interval=(-1, 1), detectable=1, left_out=left_out), True
+        comparison = Comparison.of(*trials)
+        # Tasks lost to an outage can be made up for by the next call.
+        outage = {t.task_id for side in trials for t in side if t.cause in (Cause.PROVIDER, Cause.RATE_LIMIT)}
+        return comparison, ending.tested or outage.isdisjoint(comparison.left_out) or budget.left < 1
