@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from gepa_terminus import Usage
 from tests.support.fake_harness import made_up
 from tests.support.scripted import MODEL
 
@@ -150,3 +151,11 @@ def test_nothing_is_spent_on_a_gain_that_too_few_tasks_could_not_show(cli, harne
 def test_a_price_for_another_model_is_not_ignored_in_silence(cli, harness):
     assert "gpt-4o-mini, which" in cli(f"evaluate {ON_DATA} --price gpt-4o-mini=9,9 --dry-run").stderr
     assert not cli(f"evaluate {ON_DATA} --price {MODEL}=9,9 --dry-run").stderr
+
+
+@pytest.mark.parametrize("line", ["evaluate", "compare old.txt new.txt", "optimize --max-trials 40"])
+def test_a_cost_with_unknown_parts_gives_the_known_part(cli, harness, teacher, line):
+    costs, behave = iter([None]), harness.behave
+    harness.behave = lambda *args: behave(*args).replace(usage=Usage(cost=next(costs, 0.5)))
+    said = cli(f"{line} {ON_DATA}").stdout
+    assert f"at least ${0.5 * (len(harness.calls) - 1):.2f} (no cost is known for 1 trial)" in said

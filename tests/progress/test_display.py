@@ -133,7 +133,14 @@ def test_running_trials_are_shown_with_what_the_harness_knows(monkeypatch, activ
 
 def test_an_unknown_cost_is_not_shown_as_nothing(capsys):
     compare(fake_adapter(lambda prompt, task: made_up(task, "passed", cost=None)), SETS[2], "old", "new")
-    assert "Cost: unknown" in capsys.readouterr().err
+    assert "Cost: unknown (no cost is known for 30 trials)" in capsys.readouterr().err
+
+
+def test_a_cost_with_unknown_parts_gives_the_known_part(capsys):
+    costs = iter([None, None])
+    adapter = fake_adapter(lambda *args: made_up(args[1], likes_new(*args), cost=next(costs, 0.5)))
+    known = (search(adapter, max_metric_calls=40).n_trials - 2) * 0.5
+    assert f"Cost: at least ${known:.2f} (no cost is known for 2 trials)" in capsys.readouterr().err
 
 
 def test_a_warning_is_shown_once_and_as_text(monkeypatch, capsys):

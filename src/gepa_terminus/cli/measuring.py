@@ -10,10 +10,9 @@ from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.cli.tuned import tuned_on
-from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
+from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_known_cost, say_verdict
 from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
-from gepa_terminus.report.tally import Tally
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.watch import estimate, plan_of_trials, watch_trials
@@ -45,8 +44,7 @@ def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | No
         reused, outcome = sum(job.reused for job in jobs), Report.of(trials, prompt=text)
         _show(out, outcome, html, csv, reused=reused, spent=adapter.usage.cost, study=study.absolute())
     if retries := sum(len(job.tries) - 1 for job in jobs):
-        spent = Tally(trial for job in jobs if not job.reused for trial in job.tries).spent
-        out.say(f"With {count(retries, 'ungraded trial')} that ran again, this command spent {spent}.")
+        out.say(f"With {count(retries, 'ungraded trial')} that ran again, this command spent {tally.spent}.")
     _say_reused(out, reused, study)
     if all(trial.outcome == "ungraded" for trial in trials):
         out.warn("No trial could be graded. Each one's reason says why.")
@@ -82,8 +80,11 @@ def _compare_runs(out: Session, setup: Setup, folders: list[Path], reward_key: s
     chosen = setup.choose({*first.total.by_task, *second.total.by_task}, " or ".join(map(str, folders)))
     prompts = [c.components[PROMPT] for side in sides for c in side.candidates if PROMPT in c.components]
     task_ids = set(_untuned(out, chosen, prompts, []))
-    comparison = Comparison.of(first.total.on(task_ids).trials, second.total.on(task_ids).trials)
-    return _conclude(out, comparison)
+    before, after = (side.total.on(task_ids).trials for side in sides)
+    comparison = _conclude(out, Comparison.of(before, after))
+    say_known_cost(out, "the baseline's", before)
+    say_known_cost(out, "the candidate's", after)
+    return comparison
 
 
 def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain: bool) -> Comparison | None:
@@ -106,9 +107,11 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain
         comparison = gepa_terminus.compare(
             adapter, setup.tasks, first, second, n_attempts=setup.attempts, progress=not out.quiet
         )
-        fresh = sum(stored.trial.outcome != "ungraded" for stored in adapter.study.trials()[before:])
+        trials = [stored.trial for stored in adapter.study.trials()]
+    fresh = sum(trial.outcome != "ungraded" for trial in trials[before:])
     reused = sum(side.trials - side.ungraded for side in (comparison.baseline, comparison.candidate)) - fresh
     _conclude(out, comparison, reused=reused, study=study.absolute())
+    say_known_cost(out, "the study's", trials)
     _say_reused(out, reused, study)
     return comparison
 

@@ -11,9 +11,8 @@ from rich.text import Text
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.progress.snapshot import Ended, Running, Snapshot
-from gepa_terminus.progress.text import duration, one_line
+from gepa_terminus.progress.text import dollars, duration, one_line
 from gepa_terminus.trial import Trial
-from gepa_terminus.usage import Usage
 
 _COLOURS = {"solved": "green", "failed": "red", "ungraded": "yellow"}
 _PHASES = {
@@ -70,9 +69,9 @@ def _trials(now: Snapshot) -> Text:
 
 def _cost(now: Snapshot) -> Text:
     if now.dollars is None:
-        return Text("unknown: no price or no usage")
+        return Text(str(now.spent) if now.spent.left_out else "unknown for an earlier run's trials")
     left = f", ${max(now.max_cost - now.dollars, 0):,.2f} left" if now.max_cost else ""
-    return Text(f"{Usage(cost=now.dollars).dollars} spent{left}")
+    return Text((str(now.spent) if now.spent.left_out else f"{dollars(now.dollars)} spent") + left)
 
 
 def _time(now: Snapshot) -> Text:

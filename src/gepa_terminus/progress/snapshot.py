@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gepa_terminus.harnesses import Activity
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.trial import Trial
 
 
@@ -31,7 +32,10 @@ class Snapshot:
     trials_left: int | None = None
     """Running ones included. None while nothing says."""
     ungraded: int = 0
+    spent: Spent = field(default_factory=Spent)
+    """On the trials that have ended."""
     dollars: float | None = 0
+    """What counts against `max_cost`, reflection included. None where too little is known."""
     max_cost: float | None = None
     seconds: float = 0
     seconds_left: float | None = None

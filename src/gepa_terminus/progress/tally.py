@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from gepa_terminus.harnesses import Activity, Observable
 from gepa_terminus.progress.snapshot import Ended, Running, Snapshot
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Order, Pool
 from gepa_terminus.trial import Trial
@@ -22,7 +23,7 @@ class Tally:
         self._order: Order | None = None
         self._untold: list[tuple[Job, Trial]] = []
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
-        self._dollars: float | None = 0
+        self.spent = Spent()
 
     def admit(self, job: Job) -> bool:
         self._running.add(job)
@@ -32,6 +33,7 @@ class Tally:
         self._running.discard(job)
         if trial:
             self._untold.append((job, trial))
+            self.spent = self.spent.plus(trial)
 
     def snapshot(self, pool: Pool, title: str, name_of: Namer) -> Snapshot:
         with pool.runtime.lock:
@@ -51,8 +53,6 @@ class Tally:
         ended = [Ended(trial, name_of(job)) for job, trial in untold]
         for each in ended:
             self._outcomes[each.candidate][each.trial.outcome] += 1
-            cost = each.trial.usage.cost
-            self._dollars = None if cost is None or self._dollars is None else self._dollars + cost
         outcomes = sum(self._outcomes.values(), Counter[str]())
         return Snapshot(
             title=title,
@@ -60,7 +60,8 @@ class Tally:
             trials=outcomes.total(),
             trials_left=left,
             ungraded=outcomes["ungraded"],
-            dollars=self._dollars,
+            spent=self.spent,
+            dollars=self.spent.known,
             seconds=time.monotonic() - self._started,
             seconds_left=self.seconds_for(left),
             running=running,

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from gepa_terminus.redaction import redact
+from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
 _COLOUR_AND_CURSOR_CODES = re.compile(r"\x1b\[[0-?]{0,40}[ -/]{0,4}[@-~]")
@@ -57,6 +59,14 @@ class Spent(NamedTuple):
 
     known: float = 0
     left_out: int = 0
+
+    def plus(self, trial: Trial) -> "Spent":
+        cost = trial.usage.cost
+        return Spent(self.known + (cost or 0), self.left_out + (cost is None))
+
+    @classmethod
+    def on(cls, trials: Iterable[Trial]) -> "Spent":
+        return reduce(cls.plus, trials, cls())
 
     @property
     def amount(self) -> str:

@@ -93,8 +93,8 @@ class Tally:
         return sum((trial.usage for trial in self.trials), Usage())
 
     @cached_property
-    def _costs(self) -> list[float]:
-        return [trial.usage.cost for trial in self.trials if trial.usage.cost is not None]
+    def spent(self) -> Spent:
+        return Spent.on(self.trials)
 
     @property
     def mean_cost(self) -> float | None:
@@ -103,11 +103,8 @@ class Tally:
     @property
     def mean_dollars(self) -> str:
         """Like `mean_seconds`, over the trials for which it is known."""
-        return dollars(fmean(self._costs) if self._costs else None)
-
-    @property
-    def spent(self) -> Spent:
-        return Spent(sum(self._costs), len(self.trials) - len(self._costs))
+        counted = len(self.trials) - self.spent.left_out
+        return dollars(self.spent.known / counted if counted else None)
 
     @property
     def cost_detail(self) -> str:
