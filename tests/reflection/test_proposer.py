@@ -98,9 +98,31 @@ def test_a_named_model_is_priced_and_its_faults_are_rejections(model):
     model.respond = lambda _: completion("Go.", "length", {"prompt_tokens": 10**6, "completion_tokens": 0})
     reply = proposer.ask("Improve it.")
     assert reply.usage.cost == pytest.approx(0.15)
-    with pytest.raises(Rejected, match="output limit"):
+    with pytest.raises(Rejected, match="cut off"):
         proposer.candidate_from(reply, PARENT, PROMPT, [])
     model.respond = lambda _: error(401, f"Incorrect API key provided: {PLANTED_KEY}")
     with pytest.raises(Rejected, match="Incorrect API key") as rejection:
         proposer.ask("Improve it.")
     assert PLANTED_KEY not in str(rejection.value)
+
+
+def test_a_reply_that_a_content_filter_cut_short_is_rejected(model):
+    proposer = proposer_of(MODEL)
+    model.respond = lambda _: completion("Be careful.", "content_filter")
+    with pytest.raises(Rejected, match="cut off"):
+        proposer.candidate_from(proposer.ask("Improve it."), PARENT, PROMPT, [])
+
+
+def test_a_reply_without_token_counts_still_has_a_cost(model):
+    model.respond = lambda _: completion("Go.", usage={"prompt_tokens": 0, "completion_tokens": 0})
+    assert proposer_of(MODEL).ask("word" * 10_000).usage.cost == pytest.approx(0.0015, rel=0.01)
+
+
+def test_an_outage_is_waited_out_only_for_a_model_that_has_answered(model, monkeypatch):
+    monkeypatch.setattr("gepa_terminus.reflection.lm._FIRST_PATIENCE_SECONDS", 0)
+    proposer, outage = proposer_of(MODEL), error(503, "Overloaded.")
+    replies = iter([outage, completion("One."), outage, completion("Two.")])
+    model.respond = lambda _: next(replies)
+    with pytest.raises(Rejected, match="Overloaded"):
+        proposer.ask("Improve it.")
+    assert [proposer.ask("Improve it.").text for _ in range(2)] == ["One.", "Two."]

@@ -1,7 +1,8 @@
 import contextlib
+from difflib import SequenceMatcher
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gepa_terminus.reflection.reply import Rejected, extract_prompt
@@ -67,6 +68,10 @@ def test_an_unfenced_prompt_is_taken_whole(prompt):
         ("Here it is:\n```\nRead the task tw", "cut off"),
         ("```\nList files:\n```bash\nls\n```\nThen che", "cut off"),
         ("````\nList files:\n```bash\nls\n```\nThen che", "cut off"),
+        ("````\nList files:\n````bash\nls\n````\nThen check.\n````", "nested"),
+        ("````\nBe glad \ud83d.\n````", "not text"),
+        ("Half an emoji, \ud83d.\n````\nBe glad.\n````", "not text"),
+        ("````\nBe\0 glad.\n````", "not text"),
         ("Okay, so the user wants a better prompt. The first failure", "reasoning"),
         ("Let me look. It ran\n```bash\nls\n```\nand then it", "reasoning"),
         ("The first trial shows that the output was never read, which suggests that the", "cut off"),
@@ -86,3 +91,41 @@ def test_any_reply_gives_a_part_of_itself_or_a_rejection(pieces):
         prompt = extract_prompt(reply)
         assert prompt.strip()
         assert prompt in reply
+
+
+PIECES = [
+    "```",
+    "```bash",
+    "`ls`",
+    "\n",
+    "\n\n",
+    " ",
+    "<think>",
+    "</think>",
+    "Here is the new prompt:",
+    "é",
+    "ls",
+]
+texts = st.lists(st.sampled_from([*PIECES, PLAIN])).map(" ".join)
+
+
+@settings(max_examples=500)
+@given(before=texts, prompt=texts, after=texts, tag=st.sampled_from(["", "text", "markdown"]), data=st.data())
+def test_a_reply_in_the_format_asked_for_is_never_silently_changed(before, prompt, after, tag, data):
+    """Whatever surrounds the prompt or is in it, and wherever the reply is cut once the prompt has begun."""
+    after = after.replace("</think>", "")  # That would make the prompt a draft, among the model's thoughts.
+    opening = f"{before}\n````{tag}\n"
+    reply = f"{opening}{prompt}\n````\n{after}"
+    for text in (reply, reply[: data.draw(st.integers(len(opening), len(reply)))]):
+        with contextlib.suppress(Rejected):
+            assert extract_prompt(text) == prompt.strip()
+
+
+@settings(max_examples=300)
+@given(place=st.integers(0, 150), lost=st.integers(0, 3), junk=st.text(st.characters(), max_size=3))
+def test_a_damaged_reply_gives_a_rejection_or_a_prompt_with_no_more_damage(place, lost, junk):
+    reply = f"The agent rushed.\n````\n{WITH_CODE}\n````\nThat should help."
+    with contextlib.suppress(Rejected):
+        prompt = extract_prompt(reply[:place] + junk + reply[place + lost :])
+        assert prompt.encode()
+        assert SequenceMatcher(None, prompt, WITH_CODE).ratio() > 0.9

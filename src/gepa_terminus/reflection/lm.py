@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tenacity import Retrying
+from tenacity import Retrying, stop_after_delay
 
 from gepa_terminus.harnesses.clock import AgentClock
 from gepa_terminus.pricing import Prices, price_of, priced, usage_of_reply
@@ -12,7 +12,10 @@ from gepa_terminus.usage import Usage
 
 type ReflectionLM = str | Callable[[str], str]
 
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 600
+_FIRST_PATIENCE_SECONDS = 60
+"""Until the model has answered once, an outage may be a wrong address."""
+_CHARS_PER_TOKEN = 4
 
 
 class Reply(NamedTuple):
@@ -30,6 +33,7 @@ class Reflector:
         self._lm, self._prices = lm, prices
         self._lock = threading.Lock()
         self._reported = getattr(lm, "total_cost", None)
+        self._patience = _FIRST_PATIENCE_SECONDS
 
     @property
     def reports_cost(self) -> bool:
@@ -54,11 +58,18 @@ class Reflector:
     def _complete(self, model_name: str, request: str) -> Reply:
         import litellm  # Takes seconds, so only when it is needed.
 
-        clock = AgentClock(None, _PATIENCE_SECONDS)
-        messages = [{"role": "user", "content": request}]
-        reply = Retrying(**clock.retries())(
+        clock, messages = AgentClock(None), [{"role": "user", "content": request}]
+        retrying = Retrying(**clock.retries()).copy(stop=stop_after_delay(self._patience))
+        reply = retrying(
             litellm.completion, model=model_name, messages=messages, timeout=clock.call_timeout, max_retries=0
         )
-        usage = priced(usage_of_reply(reply.model_dump(warnings=False), model_name), model_name, self._prices)
+        self._patience = _PATIENCE_SECONDS
         choice = reply.choices[0]
-        return Reply(choice.message.content or "", usage, cut_off=choice.finish_reason == "length")
+        text = choice.message.content or ""
+        usage = usage_of_reply(reply.model_dump(warnings=False), model_name)
+        if not usage.total_input_tokens:  # One unknown cost would make that of all reflection unknown.
+            usage = Usage(
+                input_tokens=len(request) // _CHARS_PER_TOKEN, output_tokens=len(text) // _CHARS_PER_TOKEN
+            )
+        cut_off = choice.finish_reason in ("length", "content_filter")
+        return Reply(text, priced(usage, model_name, self._prices), cut_off)

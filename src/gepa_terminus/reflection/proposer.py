@@ -117,7 +117,7 @@ class Proposer:
     ) -> dict[str, str]:
         """The parent with the reply's text in it, repaired if need be. Raises `Rejected` otherwise."""
         if reply.cut_off:
-            raise Rejected("the reply was cut off at the model's output limit")
+            raise Rejected("the reply was cut off by the model's output limit or content filter")
         text, old = redact_known(extract_prompt(reply.text)), parent[component]
         if leaks := self._screen.leaks(text, old):
             text = self._screen.repair(text, old)

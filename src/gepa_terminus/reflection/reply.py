@@ -6,6 +6,8 @@ from typing import NamedTuple
 _THOUGHT_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.I)
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.I)
 _FENCE = re.compile(r"^ {0,3}(`{3,})(?!`)|(?<!`)(`{3,})[ \t]*$", re.M)
+_LONG_FENCE = re.compile(r"^ {0,3}`{4,}", re.M)
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _LANGUAGE = re.compile(r"([\w+-]{0,20})[ \t]*\n")
 _PROSE_LANGUAGES = ("", "text", "txt", "plaintext", "markdown", "md", "prompt")
 _ANNOUNCEMENT = re.compile(
@@ -42,6 +44,8 @@ class _Block(NamedTuple):
 
 def extract_prompt(reply: str) -> str:
     """The text of the fenced block that holds the prompt, or the whole reply if none does."""
+    if damage := _NOT_TEXT.search(reply):
+        raise Rejected(f"the reply held {damage[0]!r}, which is not text")
     reply = _without_thoughts(reply.replace("\r\n", "\n"))
     fenced = _fenced_text(reply)
     text = (reply if fenced is None else fenced).strip()
@@ -59,12 +63,19 @@ def extract_prompt(reply: str) -> str:
 
 
 def _without_thoughts(reply: str) -> str:
-    end = _THOUGHT_END.search(reply)
+    end = next((tag for tag in _THOUGHT_END.finditer(reply) if not _is_in_last_block(tag)), None)
     if _THOUGHT_START.match(reply) and not end:
         raise Rejected("the reply was cut off in its reasoning")
     # Some chat templates supply the opening tag. A prompt that speaks of such tags has both, further in.
     opened = _THOUGHT_START.search(reply, 0, end.start()) if end else None
     return reply[end.end() :] if end and (not opened or opened.start() == 0) else reply
+
+
+def _is_in_last_block(tag: re.Match[str]) -> bool:
+    before, after = (
+        len(_LONG_FENCE.findall(side)) for side in (tag.string[: tag.start()], tag.string[tag.end() :])
+    )
+    return before % 2 == 1 and after < 2
 
 
 def _fenced_text(reply: str) -> str | None:
@@ -74,7 +85,9 @@ def _fenced_text(reply: str) -> str | None:
     fences = [fence for fence in fences if fence[0].count("`") == longest]
     if len(fences) % 2:
         raise Rejected("the reply was cut off inside a code fence")
-    if longest > 3:  # As asked for, and never ambiguous.
+    if longest > 3:  # As asked for.
+        if any(re.match(r"\w", reply[closer.end() :]) for closer in fences[1::2]):
+            raise Rejected("the reply nested fences of one length, so the outer one must be longer")
         return _block(reply, *fences[-2:]).text
     blocks = [block for block in _outer_blocks(reply, fences) if not block.is_code]
     if announced := [block for block in blocks if _ANNOUNCEMENT.search(block.introduction)]:
