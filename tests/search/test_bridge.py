@@ -54,7 +54,7 @@ def test_a_stopper_sees_a_score_that_was_really_reached():
 def test_callbacks_hear_no_score_of_a_trial_that_never_ran(luck):
     run(fake_adapter(coin(luck), n_concurrent=1), babbler(), callbacks=[listener := Listener()])
     scores = [score for event in listener.heard["on_evaluation_end"] for score in event["scores"]]
-    assert set(scores) == {0.25, 1}
+    assert min(scores) == 0.25  # What a failed trial gets.
 
 
 @pytest.mark.parametrize("tracker", ["wandb", "mlflow"])

@@ -38,7 +38,7 @@ def optimize(
         testset: The held-out tasks.
         reflection_lm: A litellm model name, or a function from text to text. Several calls may run at once.
         max_metric_calls: The most trials in all, retries and the held-out test included.
-        max_cost: The most dollars in all. Only trials that are already running can take it further.
+        max_cost: The most dollars in all. Only what is already running can take it further.
         max_prompt_chars: The longest proposal. By default 4,000, or a quarter more than the seed.
         seed: For the search's random choices.
         progress: Show the plan, and then each trial as it runs, on standard error.
