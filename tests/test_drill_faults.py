@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from gepa_terminus import Cause, HarnessError
-from gepa_terminus.harnesses import Run, ledger, machine
+from gepa_terminus import HarnessError
+from gepa_terminus.harnesses import Run, ledger, mishaps
 from gepa_terminus.harnesses.machine import MachineWatch
 from gepa_terminus.harnesses.replies import billed_usage
 from gepa_terminus.rollouts.health import Health
 from tests.support.fake_harness import fake_adapter, made_up, task_names
-from tests.support.scripted import MODEL, tasks
+from tests.support.scripted import MODEL, PLANTED_KEY, tasks
 
 NO_NETWORK = "Error response from daemon: all predefined address pools have been fully subnetted"
 
@@ -22,26 +22,28 @@ def run(tmp_path):
     return Run({}, MODEL, ("a",), 1, tmp_path / "runs/one", tmp_path / "prompt")
 
 
-def test_only_a_pass_is_believed_from_before_an_engine_restart(run, monkeypatch):
-    monkeypatch.setattr(machine, "require_engine", lambda *_: None)
-    monkeypatch.setattr(machine, "engine_start", lambda: "first")
-    causes = ["wrong_answer", "agent_crash", "timeout", "passed"]
-    with MachineWatch(run) as watch:
-        before = [trial.cause for cause in causes for trial in watch.vet(made_up("a", cause))]
-        monkeypatch.setattr(machine, "engine_start", lambda: "second")
-        after = [trial.cause for cause in causes for trial in watch.vet(made_up("a", cause))]
-    assert before == causes
-    assert after == [Cause.UNFINISHED] * 3 + [Cause.PASSED]
+@pytest.mark.parametrize(
+    ("mishap", "excuse"),
+    [(mishaps.KILLED, "machine"), (mishaps.OUT_OF_MEMORY, "agent_crash"), ("", "disk_full")],
+)
+def test_a_mishap_excuses_only_what_the_agent_would_be_blamed_for(tmp_path, mishap, excuse):
+    causes = ["wrong_answer", "tests_unreadable", "timeout", "passed", "bad_key", "rate_limit"]
+    trials = [made_up("a", cause, path=tmp_path) for cause in causes]
+    assert list(map(mishaps.excused, trials)) == trials
+    mishaps.note(tmp_path, mishap)
+    mishaps.note(tmp_path, mishaps.RESTARTED)
+    assert [mishaps.excused(trial).cause for trial in trials] == [excuse] * 3 + causes[3:]
 
 
-def test_a_full_disk_fails_no_agent_and_ends_the_run(run, monkeypatch):
+def test_a_full_disk_fails_no_agent_and_ends_the_run(run, tmp_path, monkeypatch):
+    failure = made_up("a", "wrong_answer", path=tmp_path)
     with MachineWatch(run, on_engine=False) as watch:
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-        trials = watch.vet(made_up("a", "wrong_answer"))
-        assert next(trials).outcome == "ungraded"
-        with pytest.raises(HarnessError, match=r"is full\. Make room"):
-            next(trials)
-    with pytest.raises(HarnessError, match="is full"), MachineWatch(run, on_engine=False):
+        [trial] = watch.vet(failure)
+    assert trial == mishaps.excused(failure), "a later reader would believe the failure"
+    with pytest.raises(HarnessError, match=r"is full\. Make room"):
+        trial.raise_if_fatal()
+    with pytest.raises(HarnessError, match=r"is full\. Make room"), MachineWatch(run, on_engine=False):
         pass
 
 
@@ -80,10 +82,13 @@ def test_an_empty_reply_that_reports_no_tokens_leaves_the_cost_known(content, co
 def test_a_studys_orphans_are_removed_and_nobody_elses(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    monkeypatch.setenv("OPENAI_API_KEY", PLANTED_KEY)
     entries = {}
     for name in ("ours", "theirs", "alive"):
         scratch = tmp_path / f"gepa-terminus-{name}"
         scratch.mkdir()
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "agent.log").write_text(PLANTED_KEY)
         entries[name] = ledger.Entry(label="owner", prefix=name * 4, scratch=scratch, run=tmp_path / name)
     ledger.note(entries["alive"])
     lines = (entries[name].model_dump_json() for name in ("ours", "theirs"))
@@ -92,3 +97,4 @@ def test_a_studys_orphans_are_removed_and_nobody_elses(tmp_path, monkeypatch):
     ledger.remove_orphans([tmp_path / "ours", tmp_path / "alive"])
 
     assert [name for name, entry in entries.items() if entry.scratch.exists()] == ["theirs", "alive"]
+    assert [PLANTED_KEY in (tmp_path / name / "agent.log").read_text() for name in entries] == [0, 1, 1]

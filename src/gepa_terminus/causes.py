@@ -21,12 +21,14 @@ class Cause(StrEnum):
     PROVIDER = "provider"
     RATE_LIMIT = "rate_limit"
     UNFINISHED = "unfinished"
+    MACHINE = "machine"
     AGENT_CRASH = "agent_crash"
     TESTS_UNREADABLE = "tests_unreadable"
     TESTS_TIMEOUT = "tests_timeout"
     BAD_KEY = "bad_key"
     NO_CREDIT = "no_credit"
     UNKNOWN_MODEL = "unknown_model"
+    DISK_FULL = "disk_full"
 
 
 class Rule(NamedTuple):
@@ -52,6 +54,7 @@ RULES: dict[Cause, Rule] = {
     Cause.PROVIDER: Rule("ungraded", "The model's provider failed"),
     Cause.RATE_LIMIT: Rule("ungraded", "The model's provider was rate-limiting"),
     Cause.UNFINISHED: Rule("ungraded", "The harness left no readable result"),
+    Cause.MACHINE: Rule("ungraded", "The machine failed the trial"),
     Cause.AGENT_CRASH: Rule("ungraded", "The agent's program or its sandbox crashed", after_agent=True),
     Cause.TESTS_UNREADABLE: Rule("ungraded", "The tests gave no verdict", after_agent=True),
     Cause.TESTS_TIMEOUT: Rule("ungraded", "The tests ran out of time", after_agent=True),
@@ -69,6 +72,11 @@ RULES: dict[Cause, Rule] = {
         "ungraded",
         "The provider does not know the model",
         cure="Check the model's name, which litellm expects as provider/model, and that your key may use it.",
+    ),
+    Cause.DISK_FULL: Rule(
+        "ungraded",
+        "A disk is full",
+        cure="Make room, then run again. A study keeps its scores without the run folders and images.",
     ),
 }
 

@@ -20,6 +20,12 @@ class ReflectionError(RuntimeError):
     """Reflection keeps giving no usable candidate, so further trials would buy nothing."""
 
 
+def require_positive(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if not number > 0:
+            raise ValueError(f"{name} must be more than 0, not {number!r}.")
+
+
 def require_at_least(least: int, **numbers: int) -> None:
     for name, number in numbers.items():
         if not isinstance(number, int) or number < least:

@@ -119,9 +119,7 @@ class Trial(BaseModel):
         """Raise if this trial met a fault that would hit every other."""
         if self.rule.cure:
             model = f" (model {self.model_name})" if self.model_name else ""
-            raise HarnessError(
-                f"{self.rule.words}{model}. {self.rule.cure} The provider said: {self.evidence}"
-            )
+            raise HarnessError(f"{self.rule.words}{model}. {self.rule.cure} The error was: {self.evidence}")
 
     def replace(self, **changes: Any) -> "Trial":
         """A copy with some of the constructor's arguments changed."""

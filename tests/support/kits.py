@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import docker
+import yaml
 
-from gepa_terminus import Harbor, TerminalBench, TerminusAdapter
+from gepa_terminus import BASE_IMAGE, Harbor, TerminalBench, TerminusAdapter
 from gepa_terminus.harnesses.harbor import authoring as harbor_authoring
 from gepa_terminus.harnesses.tb import authoring as tb_authoring
 
@@ -19,6 +20,14 @@ class Kit(NamedTuple):
     """Takes a blueprint and the dataset's folder."""
     harness: Callable
     """Takes the dataset's folder and `agent_kwargs`, of which the contract uses only `patience`."""
+    compose_file: str
+    """Below a task's folder."""
+
+    def add_service(self, task_folder, name, **settings):
+        path = Path(task_folder, self.compose_file)
+        compose = yaml.safe_load(path.read_text()) if path.exists() else {"services": {}}
+        compose["services"][name] = {"image": BASE_IMAGE, "command": "sleep infinity"} | settings
+        path.write_text(yaml.safe_dump(compose))
 
     def adapter(self, blueprints, *, dataset="dataset", agent_kwargs=None, **options):
         """An adapter on a new dataset in the working folder."""
@@ -27,7 +36,10 @@ class Kit(NamedTuple):
         return TerminusAdapter(harness=self.harness(dataset, agent_kwargs=agent_kwargs), **options)
 
 
-KITS = {"tb": Kit(tb_authoring.write_task, TerminalBench), "harbor": Kit(harbor_authoring.write_task, Harbor)}
+KITS = {
+    "tb": Kit(tb_authoring.write_task, TerminalBench, "docker-compose.yaml"),
+    "harbor": Kit(harbor_authoring.write_task, Harbor, "environment/docker-compose.yaml"),
+}
 
 
 def text_of(request):
@@ -42,6 +54,11 @@ def task_of(request):
 def turn_of(request):
     """How many replies the agent has had."""
     return sum(message["role"] == "assistant" for message in request.messages)
+
+
+def sandbox_of(request):
+    """The start of the container's id, from the shell's prompt."""
+    return re.search(r"root@(\w+)", text_of(request))[1]
 
 
 def by_task(**responders):

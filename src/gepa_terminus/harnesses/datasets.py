@@ -1,9 +1,7 @@
 """What every harness does with a dataset."""
 
 import difflib
-import hashlib
 from collections.abc import Collection
-from pathlib import Path
 
 from gepa_terminus.errors import HarnessError
 
@@ -18,14 +16,3 @@ def require_known(task_ids: Collection[str], known: Collection[str], dataset: st
 def _with_hint(task_id: str, known: Collection[str]) -> str:
     nearest = difflib.get_close_matches(task_id.lower()[:200], known, n=1, cutoff=0)
     return f"{task_id!r} (did you mean {nearest[0]!r}?)" if nearest else repr(task_id)
-
-
-def digest_of(folder: Path) -> str:
-    """A hash of a task's files, which changes when the task does and not when it moves."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        if path.is_file() and not {"__pycache__", ".pytest_cache", ".DS_Store"} & set(relative.parts):
-            with path.open("rb") as file:
-                digest.update(bytes(relative) + b"\0" + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()

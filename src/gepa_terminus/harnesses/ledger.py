@@ -6,25 +6,24 @@ somebody's work in progress, and is never touched.
 
 import fcntl
 import os
-import shutil
 import threading
 import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
+from operator import methodcaller
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
-from gepa_terminus.harnesses.engine import docker
+from gepa_terminus.harnesses.leftovers import Leftover, labelled
+from gepa_terminus.redaction import scrub_folder
 
 _KEPT_SECONDS = 90 * 86400
 """A list outlives a cleaning, since what it names may be on another engine than the one that was cleaned."""
 _CLEAN_UP_SECONDS = 15
-_REMOVALS = {"container": ["--force", "--volumes"], "network": [], "volume": []}
 _guard = threading.Lock()
 
 
@@ -34,17 +33,6 @@ class Entry(BaseModel):
     """How that label's value starts, on each container, network and volume of one run and of no other."""
     scratch: Path
     run: Path | None = None
-
-
-class Leftover(NamedTuple):
-    kind: str
-    name: str
-
-    def remove(self) -> None:
-        if self.kind == "folder":
-            shutil.rmtree(self.name, ignore_errors=True)
-        else:
-            docker(self.kind, "rm", *_REMOVALS[self.kind], self.name)
 
 
 def _folder() -> Path:
@@ -91,12 +79,17 @@ def remove_orphans(runs: Collection[Path]) -> None:
 
 
 def remove_stranded(entries: list[Entry], patience: float) -> None:
-    """Remove what no supervisor is going to. One that is still at work gets `patience` seconds."""
+    """Clean up where no supervisor is going to. One that is still at work gets `patience` seconds."""
     deadline = time.monotonic() + patience
     while any(map(_is_supervised, entries)) and time.monotonic() < deadline:
         time.sleep(0.1)
-    for leftover in _leftovers_of([entry for entry in entries if not _is_supervised(entry)]):
+    stranded = [entry for entry in entries if not _is_supervised(entry)]
+    # A supervisor that got to the end has removed its scratch folder, and scrubbed the run's.
+    unscrubbed = {entry.run for entry in stranded if entry.run and entry.scratch.exists()}
+    for leftover in _leftovers_of(stranded):
         leftover.remove()
+    for run in unscrubbed:
+        scrub_folder(run)
 
 
 def _is_supervised(entry: Entry) -> bool:
@@ -111,14 +104,9 @@ def _is_supervised(entry: Entry) -> bool:
 
 def _leftovers_of(entries: list[Entry]) -> list[Leftover]:
     found = []
-    for kind in _REMOVALS:
-        for label in sorted({entry.label for entry in entries}):
-            prefixes = tuple(entry.prefix for entry in entries if entry.label == label)
-            name, options = ("Names", ["--all"]) if kind == "container" else ("Name", [])
-            row = f'{{{{.{name}}}}} {{{{.Label "{label}"}}}}'
-            listing = docker(kind, "ls", *options, f"--filter=label={label}", "--format", row)
-            rows = (line.partition(" ") for line in listing.splitlines())
-            found += [Leftover(kind, name) for name, _, value in rows if value.startswith(prefixes)]
+    for label in sorted({entry.label for entry in entries}):
+        prefixes = tuple(entry.prefix for entry in entries if entry.label == label)
+        found += labelled(label, methodcaller("startswith", prefixes))
     folders = sorted({entry.scratch for entry in entries if entry.scratch.name.startswith("gepa-terminus-")})
     return found + [Leftover("folder", str(folder)) for folder in folders if folder.is_dir()]
 

@@ -10,7 +10,7 @@ _MESSAGE_LINES = 6
 _MESSAGE_CHARS = 500
 _NAME_CHARS = 200
 _HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
-_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _WORKINGS = re.compile(r"\+\s+(where|and) |assert (not )?(False|True|None)$")
 """Lines of pytest's that add nothing to the message above them."""
 _TROUBLE = re.compile(
@@ -40,7 +40,7 @@ def _failure_messages(output: str) -> dict[str, str]:
     raised: dict[str, list[str]] = {}
     summarized: dict[str, str] = {}
     name, in_error = "", False
-    for line in _COLOUR.sub("", output).splitlines():
+    for line in COLOUR.sub("", output).splitlines():
         if not line.startswith(("_", "E", "FAILED ")):
             in_error = False
             continue

@@ -67,6 +67,14 @@ def test_harbors_docker_environment_has_what_our_exec_uses():
     assert parameters_of(LocalDocker.exec) == parameters_of(DockerEnvironment.exec)
 
 
+def test_every_verdict_of_harbors_passes_through_one_method():
+    from harbor import Trial
+
+    source = inspect.getsource(Trial)
+    assert source.count("verifier.verify()") == 1
+    assert source.count("await self._verify_with_timeout(verifier, timeout_sec)") == 2
+
+
 def test_langchain_asks_a_chat_model_for_what_ours_gives():
     pytest.importorskip("deepagents")
     from deepagents.backends.sandbox import BaseSandbox

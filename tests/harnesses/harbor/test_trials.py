@@ -147,6 +147,22 @@ def test_what_an_agent_plants_or_breaks_is_no_verdict(model, workspace):
     assert [output["outcome"] for output in result.outputs] == ["failed", "failed"]
 
 
+def test_a_process_that_keeps_writing_a_reward_does_not_pass_for_the_tests(model):
+    loop = "while :; do echo 1 > /logs/verifier/reward.txt; sleep 0.01; done &\n"
+    model.respond = by_task(
+        forger=lambda request: give_up(request) if turn_of(request) else act(request, loop), lenient=give_up
+    )
+    adapter = adapter_for(flag_task("forger"), flag_task("lenient"))
+    append(Path("dataset/forger/tests/test.sh"), "sleep 1\n")  # The loop then always has the last word.
+    append(Path("dataset/lenient/tests/test.sh"), "echo 1 > /logs/verifier/reward.txt\n")
+
+    forger, lenient = adapter.evaluate(tasks("forger", "lenient"), SEED).outputs
+
+    assert trials_by_id()["forger"].cause is Cause.TESTS_UNREADABLE
+    assert "keeps overwriting the reward" in forger["reason"]
+    assert lenient["outcome"] == "solved"
+
+
 def test_each_way_that_terminus_can_end_is_named(model):
     cached = {"prompt_tokens": 1000, "completion_tokens": 7, "cache_creation_input_tokens": 300}
     cached["prompt_tokens_details"] = {"cached_tokens": 600}

@@ -50,6 +50,24 @@ def test_terminal_bench_has_what_we_subclass_and_replace():
     assert cache_folder("name", "1") == RegistryClient.CACHE_DIR / "name" / "1"
 
 
+def test_tb_calls_what_we_patch_with_the_names_that_we_expect():
+    from terminal_bench.cli.tb import runs
+    from terminal_bench.harness import harness
+
+    assert "harness = Harness(" in inspect.getsource(runs.create)
+    source = "".join(inspect.getsource(harness.Harness).split())
+    calls = [
+        "withspin_up_terminal(client_container_name=",
+        "sessions_logs_path=trial_handler.trial_paths.sessions_path,",
+        "self._create_agent_for_task(trial_handler.task_id)",
+        "self._run_agent(session=session,agent=task_agent,trial_handler=trial_handler,)",
+        "logging_dir=trial_handler.trial_paths.agent_logging_dir,timeout_sec=agent_timeout_sec,agent=agent,",
+        "self._run_trial(trial_handler)",
+        'trial_handler.trial_paths.sessions_path/"agent.cast"',
+    ]
+    assert [call for call in calls if call not in source] == []
+
+
 def test_litellm_prices_replies_and_passes_on_what_a_provider_said(model):
     import litellm
 

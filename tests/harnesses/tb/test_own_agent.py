@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from gepa_terminus import Cause, HarnessError, read_run
 from gepa_terminus.demo.endpoint import error
 from tests.support.kits import by_task, eventually, files_holding, task_of, text_of, turn_of
-from tests.support.scripted import PLANTED_KEY, act, flag_task, solve, tasks
+from tests.support.scripted import PLANTED_KEY, act, flag_task, give_up, solve, tasks
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("own_agent")]
 
@@ -20,6 +21,23 @@ _OTHER_PROCESS = """
 from gepa_terminus import TerminalBench, TerminalBenchTask, TerminusAdapter
 task = TerminalBenchTask(task_id="third", model_name="openai/gpt-4o-mini")
 TerminusAdapter(harness=TerminalBench("dataset")).evaluate([task], {"instruction_prompt": "For {third}."})
+"""
+
+_OWN_MODEL_CLASS = """
+        self._llm = type("OwnModel", (type(self._llm),), {})(model_name)
+"""
+
+_TYPIST = """
+from terminal_bench.agents.base_agent import AgentResult, BaseAgent
+from terminal_bench.terminal.models import TerminalCommand
+
+class TerminusWrapper(BaseAgent):
+    name = staticmethod(lambda: "typist")
+
+    def perform_task(self, instruction, session, logging_dir=None):
+        for command in ("sleep 4", "touch /late"):
+            session.send_command(TerminalCommand(command=command, block=True, max_timeout_sec=float("inf")))
+        return AgentResult()
 """
 
 
@@ -45,6 +63,51 @@ def test_candidates_and_processes_take_turns_at_the_fixed_file(adapter_on, model
     assert in_file == expected
 
 
+@pytest.fixture
+def own_model_class(own_agent):
+    """The agent then calls its model out of our reach."""
+    own_agent.write_text(own_agent.read_text() + _OWN_MODEL_CLASS)
+
+
+def test_an_own_terminus_is_timed_metered_and_guarded_as_a_packaged_one(adapter_on, model, workspace):
+    private = workspace / "private.txt"
+    private.write_text("untouched")
+    plant = f"mkdir /agent-logs/episode-1; ln -s {private} /agent-logs/episode-1/prompt.txt\n"
+    refusals = [error(429, "Rate limit reached.", "rate_limit_exceeded")] * 2
+
+    def throttled(request):
+        if not refusals:
+            return solve(request)
+        time.sleep(4)
+        return refusals.pop()
+
+    model.respond = by_task(
+        slow=lambda request: act(request, "sleep 1\n") if turn_of(request) < 12 else solve(request),
+        planter=lambda request: give_up(request) if turn_of(request) else act(request, plant),
+        throttled=throttled,
+    )
+    adapter = adapter_on(
+        flag_task("slow", agent_seconds=4), flag_task("planter"), flag_task("throttled", agent_seconds=10)
+    )
+
+    adapter.evaluate(tasks("slow", "planter", "throttled"), SEED)
+
+    planter, slow, throttled = read_run("runs")
+    assert (slow.cause, slow.usage.cost > 0) == (Cause.TIMEOUT, True)
+    assert (planter.cause, planter.declared_done, len(planter.messages)) == (Cause.WRONG_ANSWER, True, 4)
+    assert (throttled.outcome, throttled.rate_limits) == ("solved", 2)
+    assert private.read_text() == "untouched"
+
+
+def test_any_other_agent_is_stopped_at_the_limit_and_cannot_cut_the_tests_short(adapter_on, own_agent):
+    own_agent.write_text(_TYPIST)
+    slow_tests = "import os, time\ndef test_late():\n    time.sleep(4)\n    assert os.path.exists('/late')"
+    [output] = adapter_on(flag_task(agent_seconds=2, tests=slow_tests)).evaluate(tasks("flag"), SEED).outputs
+    assert output["reason"].startswith("The agent ran out of time: test_late")
+    assert output["usage"]["cost"] is None
+
+
+@pytest.mark.usefixtures("own_model_class")
 def test_a_bad_key_is_named_and_is_never_written(adapter_on, model, workspace, monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_BASE", os.environ["OPENAI_API_BASE"])
     monkeypatch.setenv("DEEPSEEK_API_KEY", PLANTED_KEY)
@@ -64,6 +127,7 @@ def test_a_bad_key_is_named_and_is_never_written(adapter_on, model, workspace, m
     assert not files_holding(PLANTED_KEY, workspace)
 
 
+@pytest.mark.usefixtures("own_model_class")
 def test_exhausted_credit_is_told_from_a_timeout_and_from_a_planted_error(
     adapter_on, model, own_agent, workspace
 ):

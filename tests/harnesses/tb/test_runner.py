@@ -13,7 +13,7 @@ from gepa_terminus import HarnessError, TerminalBench, TerminusAdapter, get_resu
 from gepa_terminus.demo.base_image import BASE_IMAGE
 from gepa_terminus.harnesses.tb.authoring import write_task
 from tests.support.kits import by_id, by_task, sandboxes_of, still_on_engine, task_of, text_of
-from tests.support.scripted import MODEL, flag_task, give_up, solve, tasks
+from tests.support.scripted import MODEL, act, flag_task, give_up, solve, tasks
 
 pytestmark = pytest.mark.engine
 
@@ -110,6 +110,14 @@ def test_recording_is_available_and_changes_nothing_that_the_agent_sees(adapter_
     assert screens[1].endswith((":/app#", "clear"))  # tb does not wait for its own `clear`.
     cast = Path(output["path"], "sessions/agent.cast").read_text().splitlines()
     assert any(json.loads(line)[1] == "m" for line in cast[1:])
+
+
+def test_a_link_beside_the_recording_is_not_written_through(adapter_on, model, workspace):
+    private = workspace / "private.txt"
+    private.write_text("untouched")
+    model.respond = lambda request: act(request, f"ln -s {private} /logs/agent.tmp; touch flag\n", done=True)
+    assert adapter_on(flag_task(), record=True).evaluate(tasks("flag"), SEED).scores == [1]
+    assert private.read_text() == "untouched"
 
 
 def test_a_hung_tb_is_stopped_and_its_finished_trials_are_kept(adapter_on, model, workspace):

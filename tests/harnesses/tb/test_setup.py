@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepa_terminus import HarnessError, TerminalBench, run_agent_tb
-from gepa_terminus.harnesses.datasets import digest_of
+from gepa_terminus.harnesses.digests import digest_of
 from gepa_terminus.harnesses.tb.authoring import write_task
 from gepa_terminus.harnesses.tb.dataset import require_runnable
 from gepa_terminus.harnesses.tb.setup import agent_arguments
@@ -89,7 +89,7 @@ def test_a_malformed_task_is_still_listed(content):
 
 def test_staging_skips_the_waits_and_keeps_the_true_limits(workspace):
     source = write_task(flag_task(agent_seconds=7, test_seconds=5), workspace / "dataset")
-    stage_task(source, workspace / "staged", owner="me", version="v", record=False, keeps_time=True)
+    stage_task(source, workspace / "staged", owner="me", version="v", record=False)
     staged = workspace / "staged/flag"
     assert yaml.safe_load((staged / "task.yaml").read_text())["disable_asciinema"]
     client = yaml.safe_load((staged / "overrides.yaml").read_text())["services"]["client"]

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from gepa_terminus.harnesses.files import read_json, read_text
 from gepa_terminus.harnesses.harbor.trajectory import field, objects
-from gepa_terminus.harnesses.verifier_output import checks_with_messages
+from gepa_terminus.harnesses.verifier_output import COLOUR, checks_with_messages
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SUMMARY_LINE = re.compile(r"^(PASSED|FAILED|ERROR) (\S+\.py(?:::.+?)?)(?: - .*)?$", re.M)
 _TESTS_RAN = re.compile(r"\b[1-9]\d* (passed|failed|errors?)\b.* in [\d.]+s|^Ran [1-9]\d* tests? in", re.M)
 # Only the tools that run tests count: any other missing command may be the one that the task asked for.
@@ -22,7 +21,7 @@ _COULD_NOT_START = re.compile(
 
 
 def read_output(trial: Path, logs: str) -> str:
-    return _COLOUR.sub("", read_text(trial, f"{logs}/test-stdout.txt"))
+    return COLOUR.sub("", read_text(trial, f"{logs}/test-stdout.txt"))
 
 
 def read_checks(trial: Path, logs: str, output: str | None) -> tuple[Check, ...]:

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,10 +17,10 @@ from harbor.tasks.client import TaskClient
 from openai.types.chat import ChatCompletion
 
 from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.harbor import inspection, local_docker, terminus  # noqa: F401
+from gepa_terminus.harnesses.harbor import inspection, local_docker  # noqa: F401
 from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
-from gepa_terminus.harnesses.harbor.leftovers import remove_trial
 from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
+from gepa_terminus.harnesses.leftovers import PROJECT_LABEL, sweep
 from gepa_terminus.redaction import scrub_folder
 
 os.environ["HARBOR_TELEMETRY"] = "0"
@@ -44,20 +43,15 @@ def clean_up(plan_file: str) -> None:
     """Remove what this trial, and no other, still has on the engine, and any key that reached its files."""
     plan = Plan.model_validate_json(Path(plan_file).read_bytes())
     try:
-        if (
-            plan.on_local_docker
-            and not (plan.scratch / TIDY_MARK).exists()
-            and remove_trial(plan.folder.name)
-        ):
-            time.sleep(1)  # The engine finishes creating what a killed Compose had asked for.
-            remove_trial(plan.folder.name)
+        if plan.on_local_docker and not (plan.scratch / TIDY_MARK).exists():
+            sweep(PROJECT_LABEL, plan.project_prefix)
         with suppress(OSError):  # The reader finds the logs in either place.
             publish_logs(plan.folder)
         plan.folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(plan.scratch / "console.log", plan.folder)
     finally:
-        shutil.rmtree(plan.scratch, ignore_errors=True)
         scrub_folder(plan.folder)
+        shutil.rmtree(plan.scratch, ignore_errors=True)
 
 
 def inspect_setup(answer_file: str, config: str, *task_folders: str) -> None:

@@ -5,6 +5,7 @@ import inspect
 import shutil
 import signal
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from harbor import Trial, TrialConfig, TrialEvent
@@ -18,19 +19,14 @@ from harbor.trial.hooks import TrialHookEvent
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
 from gepa_terminus.harnesses.harbor.episode import NothingToTest, SupervisedAgent
+from gepa_terminus.harnesses.harbor.forgery import remove_planted, verify_unforged
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
 from gepa_terminus.harnesses.harbor.host.worker import Worker, workers
 from gepa_terminus.harnesses.harbor.plan import AGENT_ERROR_FILE, FUNCTION_FILE, TIDY_MARK, Plan
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
+from gepa_terminus.harnesses.harbor.terminus import Terminus
 from gepa_terminus.redaction import redact
 from gepa_terminus.task import PROMPT
-
-# Harbor removes planted reward files, but not a report, a folder in their place, or a link that the host
-# would later write through.
-_REMOVE_PLANTED = """\
-for path in /logs/{agent,verifier}{,/*}; do [ -L "$path" ] && rm "$path"; done
-rm -rf /logs/verifier/{reward.txt,reward.json,ctrf.json,test-stdout.txt}
-mkdir -p -m 777 /logs/{agent,verifier}"""
 
 
 def takes_prompt(agent: type[BaseAgent]) -> bool:
@@ -67,6 +63,7 @@ class Driver:
             trials_dir=plan.folder.parent,
         )
         self.agent_class = AgentFactory.get_agent_class_from_config(self.config.agent)
+        self.record.metered = issubclass(self.agent_class, Terminus)
         self.limits = time_limits(self.config, Task(plan.task_folder))
         self._deliver_candidate()
         if issubclass(self.agent_class, SupervisedAgent):
@@ -96,9 +93,8 @@ class Driver:
         self.plan.folder.mkdir(parents=True)
         self.record.save(self.plan.folder)
         forked: AbstractContextManager[list[Worker]] = nullcontext([])
-        if issubclass(
-            self.agent_class, HostBridge
-        ):  # Forking is safe only before there is a loop or a thread.
+        if issubclass(self.agent_class, HostBridge):
+            # Forking is safe only before there is a loop or a thread.
             forked = workers(self.plan.scratch / FUNCTION_FILE, len(self.limits))
         with forked as idle, suppress(asyncio.CancelledError):
             asyncio.run(self._run(idle))
@@ -123,6 +119,7 @@ class Driver:
             self.trial.agent.attach(self.record, self.plan.folder)
         if isinstance(self.trial.agent, HostBridge):
             self.trial.agent.employ(idle, self.plan.candidate)
+        self.trial._verify_with_timeout = partial(verify_unforged, self.trial._verify_with_timeout)
         for event in TrialEvent:
             self.trial.add_hook(event, self._on_event)
         result = await self.trial.run()
@@ -150,8 +147,7 @@ class Driver:
             agent.logs_dir = self.plan.folder / PRIVATE_LOGS / ("steps" if step else "") / step / "agent"
             agent.logs_dir.mkdir(parents=True)
         if hook.event is TrialEvent.AGENT_END:
-            with suppress(Exception):  # If the sandbox is lost, the tests will say so.
-                await self.trial.agent_environment.exec(_REMOVE_PLANTED, cwd="/", user="root", timeout_sec=60)
+            await remove_planted(self.trial.agent_environment)
 
 
 def publish_logs(trial_folder: Path) -> None:

@@ -1,7 +1,5 @@
 """Finds out, before anything is spent, whether an agent, an environment and some tasks can work together."""
 
-import hashlib
-import inspect
 import shutil
 import tempfile
 from importlib.metadata import version
@@ -17,6 +15,7 @@ from harbor.models.task.task import Task
 from harbor.models.trial.paths import TrialPaths
 from harbor.utils.env import resolve_env_vars
 
+from gepa_terminus.harnesses.digests import digest_of_agent
 from gepa_terminus.harnesses.engine import docker
 from gepa_terminus.harnesses.harbor.driver import takes_prompt, time_limits
 from gepa_terminus.harnesses.harbor.plan import LOCAL_DOCKER, Setup
@@ -32,10 +31,8 @@ def inspect_setup(options: dict[str, Any], task_folders: list[Path]) -> Setup:
         environment.parse_options(config.environment.kwargs)
     else:
         environment.preflight(kwargs=config.environment.kwargs)
-    classes = [cls for cls in agent.__mro__ if cls.__module__ not in ("builtins", "abc", "typing")]
-    source = b"".join(Path(inspect.getfile(cls)).read_bytes() for cls in classes)
     setup = Setup(
-        source_digest=hashlib.sha256(source + version("harbor").encode()).hexdigest(),
+        source_digest=digest_of_agent(agent, version("harbor")),
         takes_prompt=takes_prompt(agent),
         takes_skills=agent.capabilities.skills,
         on_local_docker=issubclass(environment, DockerEnvironment),

@@ -16,7 +16,8 @@ from harbor.models.task.config import EnvironmentConfig
 from harbor.utils.env import is_sensitive_env_key
 
 from gepa_terminus.harnesses.engine import docker
-from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL, remove_projects
+from gepa_terminus.harnesses.leftovers import PROJECT_LABEL, remove_labelled
+from gepa_terminus.harnesses.witness import Witness
 
 
 class LocalDocker(DockerEnvironment):
@@ -25,6 +26,7 @@ class LocalDocker(DockerEnvironment):
     def __init__(self, environment_dir: Path, *, task_env_config: EnvironmentConfig, **options: Any) -> None:
         self._repository = f"gepa-terminus/{environment_content_hash(environment_dir, truncate=16)}"
         self._container = ""
+        self._witness: Witness | None = None
         image = f"{self._repository}:main"
         # A Compose file may build from anywhere, so only Compose can tell whether its images are current.
         plain = not (environment_dir / "docker-compose.yaml").exists() and not options.get(
@@ -46,6 +48,7 @@ class LocalDocker(DockerEnvironment):
                 yaml.safe_dump({"services": services}, overlay)
             self.extra_docker_compose_paths.append(Path(overlay.name))
         await super().start(force_build)
+        self._witness = Witness(self._project, await self._main(), self.trial_paths.trial_dir)
 
     def _unnamed_builds(self, builds_main: bool) -> list[str]:
         services: dict[str, dict[str, Any]] = {"main": {"build": "."}} if builds_main else {}
@@ -56,10 +59,19 @@ class LocalDocker(DockerEnvironment):
                 services[name] = services.get(name, {}) | (service or {})
         return [name for name, service in services.items() if service.get("build") and "image" not in service]
 
+    async def _dismiss_witness(self) -> None:
+        if self._witness:
+            await asyncio.to_thread(self._witness.close)
+
+    async def stop_service(self, service: str) -> None:
+        await self._dismiss_witness()
+        await super().stop_service(service)
+
     async def stop(self, delete: bool) -> None:
+        await self._dismiss_witness()
         if self.auto_mounting:
             await self.prepare_logs_for_host()
-        await asyncio.to_thread(remove_projects, self._project.__eq__)
+        await asyncio.to_thread(remove_labelled, PROJECT_LABEL, self._project.__eq__)
 
     async def exec(
         self,

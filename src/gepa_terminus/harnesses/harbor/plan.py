@@ -51,3 +51,8 @@ class Plan(BaseModel):
     folder: Path
     scratch: Path
     on_local_docker: bool
+
+    @property
+    def project_prefix(self) -> str:
+        """Harbor names the Compose projects of a trial, its separate verifiers' too, after the trial."""
+        return f"{self.folder.name}__"

@@ -13,6 +13,7 @@ from gepa_terminus.harnesses.harbor.endings import Ending, ending_of, provider_b
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.harnesses.harbor.spending import reported_usage
 from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, read_conversation
+from gepa_terminus.harnesses.mishaps import excused
 from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Transcript, Trial
@@ -94,7 +95,7 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
     model_name = record.model_name or _model_name(result.config, result.agent_info)
     runs = [(s.prefix + "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
     parts = [stage.prefix for stage in result.stages]
-    return Trial(
+    trial = Trial(
         task_id=record.task_id or _task_id(result.config, result.task_name),
         cause=cause,
         evidence=evidence,
@@ -109,6 +110,7 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         usage=record.usage if record.metered else partial(reported_usage, folder, runs, model_name),
         transcript=partial(read_transcript, folder, parts),
     )
+    return excused(trial)
 
 
 def read_transcript(folder: Path, parts: list[str]) -> Transcript:

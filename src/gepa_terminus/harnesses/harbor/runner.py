@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gepa_terminus.causes import Cause
-from gepa_terminus.errors import HarnessError
+from gepa_terminus.errors import HarnessError, require_positive
 from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.datasets import require_known
@@ -24,7 +24,6 @@ from gepa_terminus.harnesses.harbor.activity import activity_of
 from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
 from gepa_terminus.harnesses.harbor.dataset import REGISTRY_NAME, cache_folder, list_tasks
 from gepa_terminus.harnesses.harbor.host.agent import HostAgent
-from gepa_terminus.harnesses.harbor.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.harbor.options import flags, trial_options
 from gepa_terminus.harnesses.harbor.plan import (
     AGENT_ERROR_FILE,
@@ -35,6 +34,7 @@ from gepa_terminus.harnesses.harbor.plan import (
     Plan,
     Setup,
 )
+from gepa_terminus.harnesses.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.machine import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.skills import skill_name, write_skills
@@ -81,6 +81,7 @@ class Harbor:
             raise TypeError(
                 f"agent is a {type(agent).__name__}. Give a name, module:Class or HostAgent(function)."
             )
+        require_positive(stall_seconds=stall_seconds)
         self.dataset, self.agent, self.environment = str(dataset), agent, environment
         self.agent_kwargs, self.environment_kwargs = dict(agent_kwargs or {}), dict(environment_kwargs or {})
         self.trial_config = dict(trial_config or {})
@@ -218,7 +219,7 @@ class Harbor:
             scratch=new_scratch(),
             on_local_docker=setup.on_local_docker,
         )
-        machine.note(PROJECT_LABEL, f"{plan.folder.name}__", plan.scratch)
+        machine.note(PROJECT_LABEL, plan.project_prefix, plan.scratch)
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
         return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
 

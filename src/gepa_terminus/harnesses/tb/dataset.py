@@ -12,8 +12,6 @@ from gepa_terminus.errors import HarnessError
 from gepa_terminus.task import TaskInfo
 
 DEFAULT_AGENT_SECONDS = 360.0
-TIME_LIMIT_KEY = "agent_time_limit_sec"
-"""In a staged task.yaml: the task's true limit, where `tb`'s own has been given an allowance."""
 _RUNNABLE_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 

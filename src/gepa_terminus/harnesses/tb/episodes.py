@@ -64,7 +64,7 @@ class Episodes:
 
     @property
     def declared_done(self) -> bool:
-        return bool(self) and bool(_DONE.search(self._reply(self._episodes[-1])))
+        return bool(self) and says_done(self._reply(self._episodes[-1]))
 
     def messages(self) -> list[Message]:
         """The last logged request that holds the whole history, and whatever followed it.
@@ -100,6 +100,10 @@ class Episodes:
         return total if self else estimate
 
 
+def says_done(reply: str) -> bool:
+    return bool(_DONE.search(reply))
+
+
 def read_transcript(trial_folder: Path) -> Transcript:
     messages = [
         Message(role=redact(message["role"]), content=redact(message["content"]))
@@ -122,13 +126,13 @@ def _messages_of(debug: dict[str, Any]) -> list[Message]:
         (debug[key] for key in ("input", "messages") if isinstance(debug.get(key), list)), []
     )
     return [
-        Message(role=str(message.get("role")), content=_text_of(message.get("content")))
+        Message(role=str(message.get("role")), content=text_of(message.get("content")))
         for message in sent
         if isinstance(message, dict)
     ]
 
 
-def _text_of(content: Any) -> str:
+def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(map(_text_of_block, content))
     return _text_of_block(content)

@@ -1,11 +1,12 @@
-"""The packaged agent's model calls: real errors, real usage, and logs that hold no key."""
+"""A Terminus's model calls: real errors, real usage, and logs that hold no key."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import litellm
-from pydantic import BaseModel
 from tenacity import Retrying
 from terminal_bench.llms.base_llm import ContextLengthExceededError, OutputLengthExceededError
 from terminal_bench.llms.lite_llm import LiteLLM
@@ -14,12 +15,14 @@ from terminal_bench.utils.anthropic_caching import add_anthropic_caching
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.replies import EmptyReplyError, billed_usage, refusal_of
+from gepa_terminus.harnesses.tb.episodes import text_of
 from gepa_terminus.harnesses.tb.supervision import Supervision
 from gepa_terminus.redaction import redact_known
 
 
 class SupervisedModel(LiteLLM):
     _empty_replies = 0
+    _options: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, model_name: str, temperature: float, api_base: str | None, **options: Any) -> None:
         super().__init__(model_name=model_name, temperature=temperature, api_base=api_base)
@@ -36,18 +39,23 @@ class SupervisedModel(LiteLLM):
         message_history: list[Any] | None = None,
         response_format: Any = None,
         logging_path: Path | None = None,
-        **kwargs: Any,
+        **options: Any,
     ) -> str:
         self.supervision.check()
         if response_format and not self._supports_response_format:
-            schema = json.dumps(response_format.model_json_schema(), indent=2)
+            fields = (
+                response_format if isinstance(response_format, dict) else response_format.model_json_schema()
+            )
+            schema = json.dumps(fields, indent=2)
             prompt, response_format = self._prompt_template.format(schema=schema, prompt=prompt), None
         record = self.supervision.record
-        record.opening = record.opening or redact_known(prompt)
-        messages = [*(message_history or []), {"role": "user", "content": prompt}]
+        earlier = [it.model_dump() if isinstance(it, litellm.Message) else it for it in message_history or []]
+        messages = [*earlier, {"role": "user", "content": prompt}]
+        record.opening = record.opening or redact_known("\n".join(text_of(it["content"]) for it in messages))
+        options |= {"response_format": response_format}
         log: dict[str, Any] = {"model": self._model_name, "input": messages, "messages": messages}
         try:
-            reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, response_format)
+            reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, options)
             log["original_response"] = reply.model_dump_json(warnings=False)
         except Exception as error:
             log["exception"] = describe(error)
@@ -61,8 +69,8 @@ class SupervisedModel(LiteLLM):
                 logging_path.write_text(redact_known(json.dumps(log, indent=2)))
         return self._text_of(reply.choices[0])
 
-    def _complete(self, messages: list[Any], response_format: type[BaseModel] | None) -> Any:
-        options = {
+    def _complete(self, messages: list[Any], options: dict[str, Any]) -> Any:
+        defaults = {
             "temperature": self._temperature,
             "api_base": self._api_base,
             "timeout": self.supervision.clock.call_timeout,
@@ -72,8 +80,7 @@ class SupervisedModel(LiteLLM):
         reply = litellm.completion(
             model=self._model_name,
             messages=add_anthropic_caching(messages, self._model_name),
-            response_format=response_format,
-            **options | self._options,
+            **{**defaults, **self._options, **options},
         )
         self.supervision.record.usage += billed_usage(reply, self._model_name)
         choice = reply.choices[0]

@@ -9,7 +9,8 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
-from gepa_terminus.harnesses.files import read_json, seconds_between
+from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
+from gepa_terminus.harnesses.mishaps import excused
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
 from gepa_terminus.harnesses.tb.run_log import RunLog
@@ -18,7 +19,7 @@ from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Trial
 from gepa_terminus.usage import Usage
 
-_FAILURE_MODES = {
+FAILURE_MODES = {
     "agent_timeout": Cause.TIMEOUT,
     "fatal_llm_parse_error": Cause.INVALID_REPLIES,
     "context_length_exceeded": Cause.CONTEXT_OVERFLOW,
@@ -167,7 +168,7 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
         output_tokens=result.total_output_tokens or 0,
         cost=None if started else 0,
     )
-    return Trial(
+    trial = Trial(
         task_id=result.task_id,
         cause=cause,
         evidence=evidence,
@@ -181,10 +182,11 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
         usage=record.usage if record else partial(_logged_usage, folder, run.model_name, estimate),
         transcript=partial(read_transcript, folder),
     )
+    return excused(trial)
 
 
 def _sandbox_started(result: Result, folder: Path) -> bool:
-    return bool(result.trial_started_at) or (folder / "panes/pre-agent.txt").exists()
+    return bool(result.trial_started_at) or bool(read_text(folder, "panes/pre-agent.txt"))
 
 
 def _logged_usage(folder: Path, model_name: str, estimate: Usage) -> Usage:
@@ -219,7 +221,7 @@ def _judge(
 
 def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> Ending:
     """How an agent that keeps no record of ours ended. `tb` books a provider's fault as the agent's."""
-    cause = _FAILURE_MODES.get(result.failure_mode or "", Cause.WRONG_ANSWER)
+    cause = FAILURE_MODES.get(result.failure_mode or "", Cause.WRONG_ANSWER)
     raised = log.agent_error(result.task_id) if cause is Cause.AGENT_CRASH else None
     if raised and "hit max_tokens limit" in raised:
         return Cause.OUTPUT_OVERFLOW, raised

@@ -16,11 +16,12 @@ from typing import Any
 import yaml
 
 from gepa_terminus.causes import Cause
-from gepa_terminus.errors import HarnessError
+from gepa_terminus.errors import HarnessError, require_positive
 from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.datasets import digest_of, require_known
+from gepa_terminus.harnesses.datasets import require_known
+from gepa_terminus.harnesses.digests import digest_of
 from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.machine import MachineWatch
@@ -60,8 +61,7 @@ class TerminalBench:
         record: bool = False,
         stall_seconds: float = 3600,
     ) -> None:
-        if not stall_seconds > 0:
-            raise ValueError(f"stall_seconds must be more than 0, not {stall_seconds!r}.")
+        require_positive(stall_seconds=stall_seconds)
         self.dataset = str(dataset)
         self.agent = choose_agent(agent, Path.cwd())
         self.agent_kwargs = dict(agent_kwargs or {})
@@ -144,8 +144,8 @@ class TerminalBench:
             turn = prompt_file.hold(run.prompt_path, prompt, run.cancelled)
         with (
             turn as ready,
-            MachineWatch(run) as machine,
             tempfile.TemporaryDirectory(prefix="gepa-terminus-") as scratch,
+            MachineWatch(run) as machine,
         ):
             return (yield from self._run_in(Path(scratch), run, machine)) if ready else 1
 
@@ -188,9 +188,7 @@ class TerminalBench:
             return setup.broken_tasks[task_id]
         try:
             version = self._digest_of(source)[:16]
-            stage_task(
-                source, dataset, owner=owner, version=version, record=self.record, keeps_time=setup.keeps_time
-            )
+            stage_task(source, dataset, owner=owner, version=version, record=self.record)
         except (OSError, yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
             return f"{source} is not a whole task: {describe(error)}"
         return ""

@@ -25,7 +25,6 @@ class Setup(BaseModel):
 
     takes_prompt: bool
     """The agent has an `instruction_prompt_path` argument, so each run can have a file of its own."""
-    keeps_time: bool
     source_digest: str
     broken_tasks: dict[str, str]
 

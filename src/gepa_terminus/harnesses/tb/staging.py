@@ -6,23 +6,17 @@ from typing import Any
 
 import yaml
 
-from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS
-from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, TIME_LIMIT_KEY, load_yaml
+from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, load_yaml
 
 OWNER_LABEL = "gepa-terminus.run"
 
 
-def stage_task(
-    source: Path, dataset: Path, *, owner: str, version: str, record: bool, keeps_time: bool
-) -> None:
+def stage_task(source: Path, dataset: Path, *, owner: str, version: str, record: bool) -> None:
     """Write a task into `dataset` that builds, runs and tests as `source` does."""
     compose = load_yaml(source / "docker-compose.yaml")
     task = load_yaml(source / "task.yaml")
     if not record:
         task["disable_asciinema"] = True
-    if keeps_time:
-        task[TIME_LIMIT_KEY] = float(task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS))
-        task["max_agent_timeout_sec"] = task[TIME_LIMIT_KEY] + ALLOWANCE_SECONDS
 
     staged = dataset / source.name
     overrides = staged / "overrides.yaml"
@@ -44,7 +38,7 @@ def stage_task(
 def longest_trial(task_folder: Path) -> float:
     """The seconds that a task allows its agent and its tests together."""
     task = load_yaml(task_folder / "task.yaml")
-    agent_seconds = task.get(TIME_LIMIT_KEY, task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS))
+    agent_seconds = task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS)
     return float(agent_seconds) + float(task.get("max_test_timeout_sec", 60))
 
 

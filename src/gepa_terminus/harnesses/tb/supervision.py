@@ -1,9 +1,8 @@
-"""Keeps one episode of the packaged agent within its time limit, and keeps its record."""
+"""Keeps one episode of an agent within its time limit, and keeps its record."""
 
 from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
 from terminal_bench.handlers.trial_handler import Task
 from terminal_bench.registry.client import RegistryClient
 from terminal_bench.terminal.tmux_session import TmuxSession
@@ -12,7 +11,6 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import AgentClock
 from gepa_terminus.harnesses.files import read_json
 from gepa_terminus.harnesses.record import AgentRecord
-from gepa_terminus.harnesses.tb.dataset import TIME_LIMIT_KEY
 from gepa_terminus.redaction import redact
 
 
@@ -54,8 +52,7 @@ def time_limit_of(trial_folder: Path) -> float | None:
         return None
     dataset, config = lock["dataset"], lock["run_config"]
     tasks = dataset["local_path"] or RegistryClient.CACHE_DIR / dataset["name"] / dataset["version"]
-    task = yaml.safe_load(Path(tasks, trial_folder.parent.name, "task.yaml").read_bytes())
-    limit = task.get(TIME_LIMIT_KEY) or Task.model_validate(task).max_agent_timeout_sec
+    limit = Task.from_yaml(Path(tasks, trial_folder.parent.name, "task.yaml")).max_agent_timeout_sec
     return config["global_agent_timeout_sec"] or limit * config["global_timeout_multiplier"]
 
 
@@ -69,16 +66,21 @@ class TimedSession:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
 
-    def send_keys(self, keys: str | list[str], block: bool = False, **timeouts: float) -> None:
+    send_command = TmuxSession.send_command
+
+    def send_keys(
+        self,
+        keys: str | list[str],
+        block: bool = False,
+        min_timeout_sec: float = 0,
+        max_timeout_sec: float = 180,
+    ) -> None:
         self._supervision.check()
         self._supervision.record.last_keys = redact("".join(keys))[:200]
         self._supervision.save()
-        remaining = max(self._supervision.clock.remaining, 0.001)
-        # A blocking wait of 0 s means "forever" to timeout(1).
-        bounded = {name: min(seconds, remaining) for name, seconds in timeouts.items()}
-        if bounded.get("max_timeout_sec") == 0:
-            bounded["max_timeout_sec"] = min(remaining, 86400)
+        remaining = min(max(self._supervision.clock.remaining, 0.001), 86400)
+        longest = min(max_timeout_sec, remaining) or remaining  # 0 s means "forever" to timeout(1).
         try:
-            self._session.send_keys(keys, block=block, **bounded)
+            self._session.send_keys(keys, block, min(min_timeout_sec, remaining), longest)
         finally:
             self._supervision.check()

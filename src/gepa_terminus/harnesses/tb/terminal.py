@@ -1,4 +1,4 @@
-"""The packaged agent's view of a real `tb` terminal."""
+"""An agent's view of a real `tb` terminal."""
 
 import time
 

@@ -84,11 +84,14 @@ def _doomed(waiting: dict[str, Path]) -> Iterator[Trial]:
 
 
 def _confirm_delivery(folder: Path, run: Run) -> None:
-    record = AgentRecord.load(folder)
-    opening = record.opening if record else Episodes(folder).opening
-    if opening is None:
+    prompt, record = run.candidate[PROMPT], AgentRecord.load(folder) or AgentRecord()
+    if record.opening and was_sent(prompt, record.opening):
+        return
+    # An agent of the user's may make some other call before its first turn.
+    opening = Episodes(folder).opening or record.opening
+    if not opening:
         logger.warning(UNCONFIRMED, folder)
-    elif not was_sent(run.candidate[PROMPT], opening):
+    elif not was_sent(prompt, opening):
         raise undelivered(
             folder,
             f"The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, "

@@ -1,0 +1,60 @@
+"""Faults of the machine, which a harness reports as the agent's.
+
+Each is noted in the trial's folder, where the container cannot reach, so that every reader excuses it.
+"""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.files import read_text
+from gepa_terminus.trial import Trial
+
+FILE_NAME = "mishap.txt"
+LEAST_FREE_BYTES = 10 * 2**20
+
+RESTARTED = "the Docker engine stopped during the trial"
+KILLED = "something outside the trial stopped one of its containers"
+OUT_OF_MEMORY = "the machine ran out of memory and killed a process in the sandbox"
+DISK_FULL = "no room was left for run folders or temporary files"
+ENGINE_DISK_FULL = "no room was left in the Docker engine's storage"
+
+_CAUSES = {
+    RESTARTED: Cause.MACHINE,
+    KILLED: Cause.MACHINE,
+    OUT_OF_MEMORY: Cause.AGENT_CRASH,  # The agent may be what took the memory.
+    DISK_FULL: Cause.DISK_FULL,
+    ENGINE_DISK_FULL: Cause.DISK_FULL,
+}
+
+
+def note(trial_folder: Path, mishap: str) -> None:
+    """The first one stands, since any later one may follow from it."""
+    with suppress(OSError), (trial_folder / FILE_NAME).open("x") as file:
+        file.write(mishap)
+
+
+def excused(trial: Trial) -> Trial:
+    """The trial, ungraded if a mishap was noted and the agent would have had the blame."""
+    if trial.path and is_blamed(trial) and (trial.path / FILE_NAME).exists():
+        mishap = read_text(trial.path, FILE_NAME)
+        return excuse(trial, mishap if mishap in _CAUSES else DISK_FULL)  # A full disk leaves it empty.
+    return trial
+
+
+def is_blamed(trial: Trial) -> bool:
+    """No fault makes tests pass, and other ungraded trials have a better reason already."""
+    return trial.outcome == "failed" or trial.rule.after_agent
+
+
+def excuse(trial: Trial, mishap: str) -> Trial:
+    return trial.replace(cause=_CAUSES[mishap], evidence=mishap, reward=None, checks=())
+
+
+def full_folder(folder: Path) -> Path | None:
+    """That folder's nearest existing one, or the temporary folder, if its disk is full."""
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    places = (nearest, Path(tempfile.gettempdir()))
+    return next((place for place in places if shutil.disk_usage(place).free < LEAST_FREE_BYTES), None)

@@ -1,0 +1,93 @@
+"""What is changed in `tb`, in the child process that runs it. Its files and formats stay its own."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import litellm
+from terminal_bench.agents.base_agent import AgentResult, BaseAgent
+from terminal_bench.cli.tb import runs
+from terminal_bench.handlers.asciinema_handler import AsciinemaHandler
+from terminal_bench.handlers.trial_handler import TrialHandler
+from terminal_bench.harness import harness
+from terminal_bench.harness.models import TrialResults
+from terminal_bench.llms.lite_llm import LiteLLM
+from terminal_bench.terminal.terminal import Terminal, spin_up_terminal
+from terminal_bench.utils.logger import logger
+
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
+from gepa_terminus.harnesses.record import AgentRecord
+from gepa_terminus.harnesses.tb.agent import PromptedAgent
+from gepa_terminus.harnesses.tb.guests import supervised
+from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
+from gepa_terminus.harnesses.witness import Witness
+from gepa_terminus.redaction import redact_known
+
+_clean_for_debug_file = LiteLLM._clean_value
+
+
+def apply() -> None:
+    runs.Harness = SupervisingHarness
+    harness.spin_up_terminal = _witnessed_terminal
+    # These two serve an agent that keeps `tb`'s model class where `guests.py` does not find it.
+    LiteLLM._clean_value = _clean_and_redact
+    litellm.failure_callback.append(_log_provider_error)
+
+
+class SupervisingHarness(harness.Harness):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._markers: dict[str, list[tuple[float, str]]] = {}
+
+    def _create_agent_for_task(self, task_id: str) -> BaseAgent:
+        return supervised(super()._create_agent_for_task(task_id))
+
+    async def _run_agent_with_timeout(self, *, timeout_sec: float, **call: Any) -> AgentResult | None:
+        if type(call["agent"]).perform_task is PromptedAgent.perform_task:
+            timeout_sec += ALLOWANCE_SECONDS
+            # Stands only if the agent never gets to keep its own, and then shows that nothing was spent.
+            lost = {"stopped_by": Cause.SANDBOX, "error": "it was lost before the agent's first call"}
+            AgentRecord(model_name=self._model_name, **lost).save(call["logging_dir"].parent)
+        return await super()._run_agent_with_timeout(timeout_sec=timeout_sec, **call)
+
+    def _run_agent(self, *, trial_handler: TrialHandler, **call: Any) -> Any:
+        result, failure_mode = super()._run_agent(trial_handler=trial_handler, **call)
+        if result:
+            self._markers[trial_handler.trial_name], result.timestamped_markers = (
+                result.timestamped_markers,
+                [],
+            )
+        return result, failure_mode
+
+    def _run_trial(self, trial_handler: TrialHandler) -> TrialResults:
+        """Marks the recording once the container is gone, since `tb` would write through a planted link."""
+        results = super()._run_trial(trial_handler)
+        markers = self._markers.pop(trial_handler.trial_name, [])
+        recording = trial_handler.trial_paths.sessions_path / "agent.cast"
+        if results.recording_path and recording.is_file() and not recording.is_symlink():
+            with suppress(OSError, ValueError, TypeError):  # A spoilt recording must not cost the verdict.
+                recording.with_suffix(".tmp").unlink(missing_ok=True)
+                AsciinemaHandler(markers, recording).merge_markers()
+        return results
+
+
+@contextmanager
+def _witnessed_terminal(**options: Any) -> Iterator[Terminal]:
+    name, trial_folder = options["client_container_name"], options["sessions_logs_path"].parent
+    with spin_up_terminal(**options) as terminal, closing(Witness(name, name, trial_folder)):
+        yield terminal
+
+
+def _clean_and_redact(model: LiteLLM, value: Any) -> Any:
+    """`tb` writes some providers' keys into debug.json, in a folder that the container mounts."""
+    clean = _clean_for_debug_file(model, value)
+    return redact_known(clean) if isinstance(clean, str) else clean
+
+
+def _log_provider_error(call: dict[str, Any], *_: Any) -> None:
+    """Put a failed call's error into the logs, where `tb` otherwise drops it."""
+    if write_debug_file := call["litellm_params"].get("logger_fn"):
+        error = describe(call["exception"])
+        logger.debug(MODEL_ERROR + redact_known(error))
+        write_debug_file({"model": call["model"], "input": call["messages"], "exception": error})

@@ -1,0 +1,108 @@
+"""What every harness makes of a machine that fails a trial. Only the model is scripted."""
+
+import subprocess
+from pathlib import Path
+
+import docker
+import pytest
+
+from gepa_terminus import BASE_IMAGE, Cause, HarnessError, read_run
+from gepa_terminus.harnesses import mishaps, witness
+from gepa_terminus.harnesses.leftovers import PROJECT_LABEL
+from tests.support.kits import KITS, eventually, sandbox_of, sandboxes_of, task_of
+from tests.support.scripted import act, flag_task, give_up, solve, tasks
+
+pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("workspace")]
+
+SEED = {"instruction_prompt": "Work carefully."}
+on_each_harness = pytest.mark.parametrize("kit", KITS.values(), ids=KITS)
+
+
+@on_each_harness
+def test_a_container_killed_from_outside_is_not_the_agents_doing(kit, model, workspace):
+    containers, struck = docker.from_env().containers, {}
+
+    def respond(request):
+        task, sandbox = task_of(request), sandbox_of(request)
+        if task == "suicidal":
+            return act(request, "kill -9 -1\n", done=True)
+        if task not in struck:
+            struck[task] = sandbox
+            main = containers.get(sandbox)
+            project = containers.list(filters={"label": f"{PROJECT_LABEL}={main.labels[PROJECT_LABEL]}"})
+            next(it for it in project if (it == main) == (task == "main")).remove(force=True)
+        return give_up(request) if struck[task] == sandbox else solve(request)
+
+    model.respond = respond
+    names = ["main", "helper", "suicidal"]
+    adapter = kit.adapter(flag_task(name, agent_seconds=30) for name in names)
+    kit.add_service("dataset/helper", "helper")
+    kit.add_service("dataset/suicidal", "helper")
+
+    main, helper, _ = adapter.evaluate(tasks(*names), SEED).outputs
+
+    assert [(output["outcome"], output["retries"]) for output in (main, helper)] == [("solved", 1)] * 2
+    assert adapter.usage.cost > 0
+    excused = [trial for trial in read_run("runs") if trial.cause is Cause.MACHINE]
+    assert sorted((t.task_id, t.evidence) for t in excused) == [(n, mishaps.KILLED) for n in sorted(struck)]
+    assert not sandboxes_of(workspace)
+
+
+@on_each_harness
+def test_a_full_engine_fails_no_agent_and_ends_the_run(kit, model):
+    """The drill fills a real one. Here the image's `stat` only says so."""
+    setup = "printf '#!/bin/sh\\necho 3 4096' > /usr/local/bin/stat; chmod +x /usr/local/bin/stat"
+    model.respond = give_up
+    with pytest.raises(HarnessError, match=r"disk is full.*Make room.*engine's storage"):
+        kit.adapter([flag_task(setup=setup)]).evaluate(tasks("flag"), SEED)
+    assert [trial.cause for trial in read_run("runs")] == [Cause.DISK_FULL]
+
+
+@pytest.fixture
+def sandbox(workspace):
+    """A container with a memory limit, in a project of the same name."""
+    name = f"witnessed-{workspace.name}-{id(workspace)}".lower()
+    options = {"name": name, "labels": {PROJECT_LABEL: name}, "mem_limit": "16m", "memswap_limit": "16m"}
+    container = docker.from_env().containers.run(BASE_IMAGE, "sleep infinity", detach=True, **options)
+    yield container
+    container.remove(force=True)
+
+
+def noted():
+    return Path(mishaps.FILE_NAME).read_text() if Path(mishaps.FILE_NAME).exists() else ""
+
+
+@pytest.mark.parametrize("limited", [True, False])
+def test_a_process_killed_for_memory_is_the_agents_doing_only_under_a_limit(sandbox, monkeypatch, limited):
+    """A test cannot exhaust the machine, so the limit is real both times, and hidden the second."""
+    asked, ask = [], witness.docker
+
+    def docker_(*words):
+        answer = "0" if words[0] == "inspect" and not limited else ask(*words)
+        asked.append(words[0])
+        return answer
+
+    monkeypatch.setattr(witness, "docker", docker_)
+    watching = witness.Witness(sandbox.name, sandbox.name, Path())
+    assert eventually(lambda: sandbox.exec_run("tail /dev/zero") and "inspect" in asked, seconds=30)
+    watching.close()
+    assert noted() == ("" if limited else mishaps.OUT_OF_MEMORY)
+
+
+@pytest.mark.parametrize("engine_answers", [True, False])
+def test_a_broken_connection_counts_only_if_the_engine_was_away(sandbox, monkeypatch, engine_answers):
+    streams, start = [], subprocess.Popen
+    monkeypatch.setattr(
+        witness.Witness, "_subscribe", lambda _: streams.append(quiet_stream()) or streams[-1]
+    )
+
+    def quiet_stream():
+        return start(["sleep", "600"], stdout=subprocess.PIPE, text=True)
+
+    watching = witness.Witness(sandbox.name, sandbox.name, Path())
+    if not engine_answers:
+        monkeypatch.setattr(witness, "engine_start", lambda: "")
+    streams[0].kill()
+    assert eventually(lambda: len(streams) == 2 or noted())
+    watching.close()
+    assert noted() == ("" if engine_answers else mishaps.RESTARTED)
