@@ -68,14 +68,15 @@ class TerminusAdapter:
         self.score = scorer(scoring)
         self.n_attempts = n_attempts
         self.record_chars = record_chars
-        self.study = None if study_dir is None else Study(_absolute(study_dir), self.harness)
+        own_prices = {model: Price.model_validate(price) for model, price in (prices or {}).items()}
+        self.study = None if study_dir is None else Study(_absolute(study_dir), self.harness, own_prices)
         self.pool = Pool(
             self.harness,
             n_concurrent=n_concurrent,
             runs_dir=_absolute(runs_dir),
             prompt_path=_absolute(instruction_prompt_path),
             max_retries=max_retries,
-            prices={model: Price.model_validate(price) for model, price in (prices or {}).items()},
+            prices=own_prices,
             study=self.study,
         )
         self._stalls = StallGuard()

@@ -76,6 +76,11 @@ def priced(usage: Usage, model_name: str, prices: Prices | None = None) -> Usage
     return usage.model_copy(update={"cost": price and price.of(usage)})
 
 
+def repriced(usage: Usage, model_name: str, prices: Prices) -> Usage:
+    """The user's price, where there is one, outweighs what litellm or an agent reported."""
+    return priced(usage, model_name, prices) if model_name in prices else usage
+
+
 def usage_of_reply(reply: Mapping[str, Any], model_name: str) -> Usage:
     """The priced usage in a provider's reply, in OpenAI's format (litellm's too) or Anthropic's."""
     counts = reply.get("usage") or {}

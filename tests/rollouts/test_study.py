@@ -1,3 +1,5 @@
+import hashlib
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -6,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gepa_terminus import HarnessError, StudyError
+from gepa_terminus import HarnessError, Price, StudyError, harnesses, read_run
+from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.study import FORMAT_VERSION, StudyReader
 from gepa_terminus.task import TaskInfo
 from tests.support.fake_harness import fake_adapter, task_names
@@ -65,6 +68,40 @@ def test_trials_that_finished_before_the_credit_ran_out_are_kept(adapter_of):
     assert [task for _, task in again.harness.calls] == names[3:]
 
 
+def test_a_trial_that_a_killed_process_left_is_taken_in_at_the_users_price(adapter_of, tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "recorded/tb/packaged", tmp_path / "run")
+    solved = next(trial for trial in read_run(run) if trial.outcome == "solved")
+    [task] = tasks(solved.task_id, model_name="acme/own")
+    options = {"task_ids": [task.task_id], "prices": {"acme/own": Price(input=0, output=1e6)}}
+    with adapter_of(**options) as killed:
+        killed.study.open()
+        killed.study.note_launch(run, [Job(CANDIDATE, task)])
+    with adapter_of(**options) as adapter:
+        [output] = adapter.evaluate([task], CANDIDATE).outputs
+    assert adapter.harness.calls == []
+    assert output["usage"]["cost"] == solved.usage.output_tokens > 0
+
+
+def test_a_launch_that_cannot_be_stored_ends_its_own_order_and_no_other(adapter_of, monkeypatch):
+    adapter = adapter_of(n_concurrent=1)
+    pool, note_launch = adapter.pool, adapter.study.note_launch
+    first, second = (Job(CANDIDATE, task) for task in tasks("job-00", "job-01"))
+
+    def refuse_the_second(folder, jobs):
+        if second in jobs:
+            raise StudyError("The disk is full.")
+        note_launch(folder, jobs)
+
+    monkeypatch.setattr(adapter.study, "note_launch", refuse_the_second)
+    adapter.study.open()
+    with pool.order() as one, pool.order() as other:
+        with pool.runtime.lock:  # So the second is launched by the thread of the first.
+            pool.submit(one, [[first]])
+            pool.submit(other, [[second]])
+        pool.runtime.wait(lambda: not pool.flights)
+    assert (one.error, first.trial.outcome, str(other.error)) == (None, "solved", "The disk is full.")
+
+
 def test_another_process_is_refused_until_the_study_is_closed(adapter_of, tmp_path):
     script = (
         "import sys, pathlib; from gepa_terminus.rollouts.study import Study;"
@@ -105,3 +142,20 @@ def test_a_study_of_each_released_format_opens_whole(tmp_path, version):
     stored = StudyReader(tmp_path).trials()
     assert result.usage.cost == 0.5 * len(stored)
     assert all(row.trial.messages and row.trial.task_id in row.trial.instruction for row in stored)
+
+
+@pytest.mark.parametrize(
+    ("agent_file", "released"),
+    [
+        ("tb/agent.py", "4fd870425925d6ad"),
+        ("harbor/terminus.py", "0429d64e77a99482"),
+        ("harbor/episode.py", "39277a53309358a0"),
+        ("harbor/host/bridge.py", "a5a38538db9ab2fd"),
+    ],
+)
+def test_an_upgrade_forfeits_no_stored_trial(agent_file, released):
+    """A study reuses trials only under the same agent source, and these files are that source."""
+    source = (Path(harnesses.__file__).parent / agent_file).read_bytes()
+    assert hashlib.sha256(source).hexdigest().startswith(released), (
+        "This edit ends every study in progress. If the agent must change, say so in the changelog."
+    )

@@ -17,7 +17,7 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, StudyError
 from gepa_terminus.harnesses import Harness, Run
 from gepa_terminus.harnesses.engine import found_no_network
-from gepa_terminus.pricing import Prices, priced
+from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.runtime import Runtime
@@ -194,10 +194,15 @@ class Pool:
             prompt_path=self._prompt_path,
         )
         flight = Flight(order, run, {job.task.task_id: job for job in jobs}, self.runtime.now())
-        if self.study:
-            self.study.note_launch(run.folder, jobs)
         self.flights.add(flight)
         self._busy += flight.slots
+        try:
+            if self.study:
+                self.study.note_launch(run.folder, jobs)
+        except Exception as error:  # This thread may be another order's.
+            order.error = order.error or error
+            self._land(flight)
+            return
         self.runtime.run(
             self.harness,
             run,
@@ -207,7 +212,7 @@ class Pool:
 
     def _on_trial(self, flight: Flight, trial: Trial) -> None:
         job, model = flight.jobs[trial.task_id], flight.run.model_name
-        usage = priced(trial.usage, model, self.prices) if model in self.prices else trial.usage
+        usage = repriced(trial.usage, model, self.prices)
         trial = trial.replace(model_name=model, usage=usage)
         if self.study:
             trial = self.study.add(flight.run.folder, trial)
@@ -241,18 +246,21 @@ class Pool:
     def _on_end(self, flight: Flight, end: Future[None]) -> None:
         order = flight.order
         order.error = order.error or end.exception()
-        for job in list(flight.jobs.values()):
-            if not (job.cancelled or order.error):
-                order.error = HarnessError(f"The harness gave no trial of {job.task.task_id}.")
-            self._release(flight, job, None)
-            self._finish(order, job)
-        self.flights.remove(flight)
+        if missing := [task_id for task_id, job in flight.jobs.items() if not job.cancelled]:
+            order.error = order.error or HarnessError(f"The harness gave no trial of {missing[0]}.")
+        self._land(flight)
         try:
             if self.study and not isinstance(end.exception(), StudyError):
                 self.study.close_launch(flight.run.folder)
-            self._dispatch()
         except Exception as error:  # A full disk, say. Nobody but the order's owner can be told.
             order.error = order.error or error
+        self._dispatch()
+
+    def _land(self, flight: Flight) -> None:
+        for job in list(flight.jobs.values()):
+            self._release(flight, job, None)
+            self._finish(flight.order, job)
+        self.flights.remove(flight)
 
     def _release(self, flight: Flight, job: Job, trial: Trial | None) -> None:
         self._busy -= flight.slots

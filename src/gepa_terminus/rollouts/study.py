@@ -18,8 +18,9 @@ from filelock import FileLock, Timeout
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
 from gepa_terminus.harnesses import Harness, ledger
-from gepa_terminus.harnesses.datasets import digest_of
+from gepa_terminus.harnesses.digests import digest_of
 from gepa_terminus.harnesses.reading import read_run
+from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.task import Candidate, TerminalBenchTask
 from gepa_terminus.trial import Transcript, Trial
@@ -118,9 +119,9 @@ def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
 class Study(StudyReader):
     """A study that this process has locked, from first use until `close`."""
 
-    def __init__(self, folder: Path, harness: Harness) -> None:
+    def __init__(self, folder: Path, harness: Harness, prices: Prices | None = None) -> None:
         super().__init__(folder)
-        self._harness = harness
+        self._harness, self._prices = harness, prices or {}
         self._guard = threading.Lock()
         self._unlock: weakref.finalize | None = None
         self._digest_of = cache(digest_of)
@@ -227,5 +228,6 @@ class Study(StudyReader):
                 if model_name := models.pop(trial.task_id, None):
                     # What ended that process, such as a reboot or a full disk, may have caused this fault.
                     cause = Cause.UNFINISHED if trial.rule.after_agent else trial.cause
-                    self.add(folder, trial.replace(model_name=model_name, cause=cause))
+                    usage = repriced(trial.usage, model_name, self._prices)
+                    self.add(folder, trial.replace(model_name=model_name, cause=cause, usage=usage))
             self.close_launch(folder)
