@@ -40,7 +40,7 @@ def main() -> int:
             kills=[SIGTERM, KILL, CTRL_C],
             slots=options.slots,
             fault_rate=options.fault_rate,
-            large_faults=GENTLE_FAULTS + MACHINE_FAULTS * bool(machine),
+            large_faults=[*GENTLE_FAULTS, *(MACHINE_FAULTS if machine else ())],
             seed=options.seed,
             machine=machine,
         )

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from drill import world
 from drill.night import CTRL_C, Night
-from gepa_terminus import Cause, Trial, read_run
-from gepa_terminus.harnesses.machine import DISK_FULL, RESTARTED
+from gepa_terminus import Cause, read_run
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.rollouts.study import StudyReader
 from gepa_terminus.search.journal import Notes
@@ -38,18 +37,15 @@ class Audit:
     def _lost(self) -> Iterator[str]:
         for trial in self.finished:
             kept = [row.trial for row in self.stored if row.trial.path == trial.path]
-            if len(kept) != 1 or not (kept[0].cause is trial.cause or _was_excused(kept[0], trial)):
+            if len(kept) != 1 or kept[0].cause is not trial.cause:
                 yield f"{trial.path} is {trial.outcome}, and the study has {[it.reason for it in kept]}"
 
     def _repeated(self) -> Iterator[str]:
         """The search may sample a training task again on purpose."""
         ending = Notes.read(self.study).ending
         allowed = {"val": 1, "test": ending.test_attempts if ending else 0}
-        excused = {row.trial.path for row in self.stored if row.trial.evidence in (RESTARTED, DISK_FULL)}
         runs = Counter(
-            (world.manner_in(AgentRecord.load(trial.path).opening), trial.task_id)
-            for trial in self.finished
-            if trial.path not in excused
+            (world.manner_in(AgentRecord.load(trial.path).opening), trial.task_id) for trial in self.finished
         )
         for (manner, task_id), count in runs.items():
             if count > allowed.get(task_id.partition("-")[0], count):
@@ -81,8 +77,8 @@ class Audit:
         }
         yield from (f"{count} trials {how}" for how, count in counts.items() if count > self.night.budget)
         for row in self.stored:
-            if row.trial.outcome != "ungraded" and row.trial.usage.cost is None:
-                yield f"{row.trial.path} has no cost, so a max_cost could not hold"
+            if row.trial.usage.cost is None:
+                yield f"{row.trial.path} has no cost: {row.trial.reason}"
         if len(self.stored) < len(self.night.model.visits):
             yield f"the study counts only {len(self.stored)} of {len(self.night.model.visits)} trials"
 
@@ -100,7 +96,3 @@ class Audit:
         yield from (f"no kill came in the phase {phase}" for phase in self.night.kills_to_come)
         if (seconds := self.night.seconds_to_stop.get(CTRL_C, 0)) > _MOST_SECONDS_TO_STOP:
             yield f"Ctrl-C took {seconds:.0f} s"
-
-
-def _was_excused(kept: Trial, on_disk: Trial) -> bool:
-    return on_disk.outcome == "failed" and kept.evidence in (RESTARTED, DISK_FULL)

@@ -1,6 +1,5 @@
 """The scripted model, which knows each trial by its container's name and brings the faults about."""
 
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from drill import world
 from drill.script import CALL_SECONDS
 from gepa_terminus.demo.endpoint import Reply, Request, completion, error
-from tests.support.kits import task_of, text_of, turn_of
+from tests.support.kits import sandbox_of, task_of, text_of, turn_of
 from tests.support.scripted import act
 
 
@@ -54,14 +53,12 @@ FLOOD = "100 MB of output"
 _FLOOD_KEYS = "head -c 100000000 /dev/zero | tr '\\0' x\n"
 
 
-def sandbox_in(text: str) -> str:
-    """The container's host name, from the shell's prompt."""
-    return re.findall(r"root@(\w+)", text)[0]
-
-
 class Model:
     def __init__(
-        self, arrived: Callable[[Visit], None], next_fault: Callable[[], str], strike: Callable[[str], None]
+        self,
+        arrived: Callable[[Visit], None],
+        next_fault: Callable[[], str],
+        strike: Callable[[str, str], None],
     ) -> None:
         """`strike` brings about a fault that is not the provider's, while the trial waits for a reply."""
         self.visits: dict[str, Visit] = {}
@@ -72,8 +69,8 @@ class Model:
     def __call__(self, request: Request) -> str | Reply:
         text, first = text_of(request), not turn_of(request)
         with self._lock:
-            if (visit := self.visits.get(sandbox_in(text))) is None:
-                visit = self.visits[sandbox_in(text)] = Visit(task_of(request), world.manner_in(text))
+            if (visit := self.visits.get(sandbox_of(request))) is None:
+                visit = self.visits[sandbox_of(request)] = Visit(task_of(request), world.manner_in(text))
                 self._arrived(visit)
             visit.later_calls += not first
             if (calls := visit.later_calls) == 1:
@@ -99,5 +96,5 @@ class Model:
         if fault == NO_CREDIT:
             self.has_credit = False
         else:
-            self._strike(fault)
+            self._strike(fault, sandbox_of(request))
         return None

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import docker
+
 from drill import world
 from drill.machine import OwnMachine
 from drill.model import FLOOD, NO_CREDIT, PROVIDER_FAULTS, Model, Visit
@@ -19,12 +21,22 @@ from tests.support.kits import KITS, processes_in, sandboxes_of
 from tests.support.scripted import PLANTED_KEY, flag_task
 
 CTRL_C, SIGTERM, KILL = "Ctrl-C", "SIGTERM", "kill -9 of the script and its supervisors"
-CRASH, NO_SUPERVISOR = "harness killed", "supervisors killed"
-RESTART, NO_NETWORKS, FULL_DISK = "engine restart", "no networks", "full disk"
-GENTLE_FAULTS = [NO_CREDIT, FLOOD, CRASH, NO_SUPERVISOR]
-MACHINE_FAULTS = [RESTART, NO_NETWORKS, FULL_DISK]
+CRASH, NO_SUPERVISOR, NO_CONTAINER = "harness killed", "supervisors killed", "container killed"
+FULL_DISK, FULL_ENGINE = "full disk", "full engine"
+GENTLE_FAULTS = [NO_CREDIT, FLOOD, CRASH, NO_SUPERVISOR, NO_CONTAINER]
+MACHINE_FAULTS = {
+    "engine restart": OwnMachine.restart_engine,
+    "engine hang": OwnMachine.hang_engine,
+    "no networks": OwnMachine.use_up_networks,
+    FULL_DISK: OwnMachine.fill_disk,
+    FULL_ENGINE: OwnMachine.fill_engine_disk,
+}
 _SIGNALS = {CTRL_C: signal.SIGINT, SIGTERM: signal.SIGTERM, KILL: signal.SIGKILL}
-_COMPLAINTS = {NO_CREDIT: ("out of credit",), FULL_DISK: ("is full", "the disk has room")}
+_COMPLAINTS = {
+    NO_CREDIT: ("out of credit",),
+    FULL_DISK: ("is full", "the disk has room"),
+    FULL_ENGINE: ("is full",),
+}
 _TRIALS_FOR_EACH_LARGE_FAULT = 250
 _TRIALS_CUT_SHORT = 3
 _MOST_SILENT_SECONDS = 180
@@ -72,17 +84,15 @@ class Night:
             self._struck.add(how)
             threading.Thread(target=self._kill, args=[how]).start()
 
-    def _strike(self, fault: str) -> None:
+    def _strike(self, fault: str, sandbox: str) -> None:
         self._struck.add(fault)
         if fault in (CRASH, NO_SUPERVISOR):
             self._kill_children(supervisors=fault == NO_SUPERVISOR)
-        elif self.machine and fault in MACHINE_FAULTS:
-            machine = self.machine
-            {
-                RESTART: machine.restart_engine,
-                NO_NETWORKS: machine.use_up_networks,
-                FULL_DISK: machine.fill_disk,
-            }[fault]()
+        elif fault == NO_CONTAINER:
+            with suppress(docker.errors.DockerException):  # Another fault may have got there first.
+                docker.from_env().api.kill(sandbox)
+        elif self.machine:
+            MACHINE_FAULTS[fault](self.machine)
 
     def _kill(self, how: str) -> None:
         with self._killing:

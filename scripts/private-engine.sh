@@ -19,7 +19,7 @@ start_engine() {
             "Point DOCKER_HOST at an engine, or run in a privileged container."
 
     # Not under TMPDIR: socket paths are limited to about 100 bytes.
-    engine_dir=$(mktemp -d /var/tmp/gepa-engine.XXXXXX)
+    engine_dir=$(mktemp -d "${engine_parent:-/var/tmp}/gepa-engine.XXXXXX")
     unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH
     export DOCKER_HOST=unix://$engine_dir/docker.sock DOCKER_CONFIG=$engine_dir/config
 
