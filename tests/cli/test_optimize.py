@@ -171,3 +171,15 @@ def test_a_quiet_runs_warnings_stay_text(cli, harness, monkeypatch):
     harness.behave = lambda prompt, task: made_up(task, "sandbox", evidence="no \x1b]0;title\x07 image")
     warned = cli(f"evaluate -d data -m {MODEL} -t job-00 --quiet", expect=3).stderr
     assert "title" in warned and "\x1b" not in warned
+
+
+def test_a_prompt_that_proved_worse_is_not_recommended(cli, harness, teacher):
+    held_out = cli(f"{OPTIMIZE} --dry-run --json").json["tasks"]["test"]
+    harness.behave = lambda prompt, task: (
+        "passed" if ("Take care" in prompt) != (task in held_out) else "timeout"
+    )
+    harness.command = lambda model, path: "fake run"
+    said = cli(f"{OPTIMIZE} --max-trials 60").stdout
+    assert (
+        "verdict, worse" in said and "Keep the prompt that you began with" in said and "fake run" not in said
+    )

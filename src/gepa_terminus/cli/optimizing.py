@@ -142,14 +142,16 @@ def demo(out: Session, *, model: str | None, harness: HarnessName, folder: Path 
 
 
 def _conclude(out: Session, result: Result, study: Path, command: str | None, **more: Any) -> None:
+    comparison = result.comparison
     out.say()
-    say_verdict(out, str(result), result.comparison)
+    say_verdict(out, str(result), comparison)
     say_known_cost(out, "the study's", (stored.trial for stored in StudyReader(study).trials()))
     out.say(f"\nThe prompt:  {shown(study / BEST_PROMPT_FILE)}")
     out.say(f"The report:  gepa-terminus report {shown(study)} --html report.html")
-    if command:
+    if comparison and comparison.verdict == "worse":
+        out.say("Keep the prompt that you began with: it did better on the held-out tasks.", "bold")
+    elif command:
         out.say(f"Run with it: {command}")
-    comparison = result.comparison
     out.emit(
         {
             "verdict": comparison and comparison.verdict,
