@@ -41,7 +41,7 @@ def harness(dataset: str) -> Harbor:
 
 
 def main(dataset: str = "terminal-bench/terminal-bench-2-1", model: str = MODEL, budget: str = "100") -> None:
-    with TerminusAdapter(harness=harness(dataset)) as adapter:
+    with TerminusAdapter(harness=harness(dataset), study_dir="studies/hermes") as adapter:
         tasks = [TerminalBenchTask(task_id=name, model_name=model) for name in adapter.harness.tasks()][:20]
         result = gepa.optimize(
             seed_candidate=SEED,
