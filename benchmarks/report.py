@@ -1,6 +1,7 @@
-"""How long the report of a 2,000-trial study takes to write and to open: `python -m benchmarks.report`.
+"""How long the report of 2,000 trials takes to write and to open: `python -m benchmarks.report`.
 
-The real search fills the study, over a made-up agent whose transcripts are slices of Python's own source.
+The real search fills a study, over a made-up agent whose transcripts are slices of Python's own source.
+With `--runs`, such transcripts are put into copies of a recorded trial's folder instead.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import logging
 import math
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,14 +21,16 @@ from statistics import median
 
 from benchmarks.tables import publish
 from gepa_terminus import Trial, Usage, optimize
-from gepa_terminus.rollouts.study import FILE_NAME, StudyReader
-from gepa_terminus.trial import Transcript
+from gepa_terminus.report import load_report
+from gepa_terminus.trial import Message, Transcript
 from tests.report.browser import chromium
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import tasks
 
 TRIALS = 2000
 MEDIAN_CHARS = 110_000
+_DISTINCT_RUNS = 50
+_RECORDED = Path(__file__).parents[1] / "tests/recorded"
 _WRITE = "import sys, gepa_terminus.report as r; r.load_report(sys.argv[1]).write_html(sys.argv[2])"
 _FAILURES = {"wrong_answer": 70, "timeout": 18, "turn_limit": 5, "provider": 4, "tests_unreadable": 1}
 
@@ -74,12 +78,46 @@ def fill_study(folder: Path) -> None:
         optimize("Take care.", *sets, adapter=adapter, reflection_lm=agent.revise, max_metric_calls=TRIALS)
 
 
-def measure(study: Path, repeats: int) -> dict[str, list[float]]:
-    file = study / "report.html"
+def write_tb_run(run: Path, messages: list[Message]) -> None:
+    """tb logs the whole history again on each turn."""
+    shutil.copytree(_RECORDED / "tb/packaged/turns", run / "turns")
+    shutil.copy(_RECORDED / "tb/packaged/run_metadata.json", run)
+    [logs] = run.glob("turns/*/agent-logs")
+    debug = json.loads((logs / "episode-0/debug.json").read_bytes())
+    for turn, reply in enumerate(messages[1::2]):
+        (episode := logs / f"episode-{turn}").mkdir(exist_ok=True)
+        (episode / "debug.json").write_text(json.dumps(debug | {"input": messages[: 2 * turn + 1]}))
+        (episode / "response.json").write_text(reply["content"])
+
+
+def write_harbor_run(run: Path, messages: list[Message]) -> None:
+    [recorded] = _RECORDED.glob("harbor/terminus/wrong__*")
+    file = shutil.copytree(recorded, run / recorded.name) / "agent/trajectory.json"
+    trajectory = json.loads(file.read_bytes())
+    opening, turn, *_ = trajectory["steps"]
+    steps = [
+        turn | {"message": reply["content"], "observation": {"results": [{"content": screen["content"]}]}}
+        for screen, reply in zip(messages[::2], messages[1::2], strict=True)
+    ]
+    file.write_text(json.dumps(trajectory | {"steps": [opening, *steps]}, indent=2))
+
+
+def fill_runs(folder: Path, harness: str) -> None:
+    agent, write = MadeUpAgent(), {"tb": write_tb_run, "harbor": write_harbor_run}[harness]
+    for number in range(TRIALS):
+        run = folder / f"run-{number}"
+        if number < _DISTINCT_RUNS:
+            write(run, agent.attempt("", "task").messages)
+        else:  # Links, since tb's logs would take gigabytes.
+            shutil.copytree(folder / f"run-{number % _DISTINCT_RUNS}", run, copy_function=os.link)
+
+
+def measure(folder: Path, repeats: int) -> dict[str, list[float]]:
+    file = folder / "report.html"
     seconds: dict[str, list[float]] = {"write": [], "write (CPU)": [], "open": [], "open a trial": []}
     for _ in range(repeats):
         start, used = time.perf_counter(), sum(os.times()[2:4])
-        subprocess.run([sys.executable, "-c", _WRITE, study, file], check=True)
+        subprocess.run([sys.executable, "-c", _WRITE, folder, file], check=True)
         seconds["write"].append(time.perf_counter() - start)
         seconds["write (CPU)"].append(sum(os.times()[2:4]) - used)
     with chromium() as browser:
@@ -88,7 +126,8 @@ def measure(study: Path, repeats: int) -> dict[str, list[float]]:
             page.wait_for_timeout(1000)  # The browser's own start is not the page's.
             page.goto(file.as_uri())
             drawn = """async () => {
-                while (!document.querySelector("[data-drawn]")) await new Promise(requestAnimationFrame);
+                const blank = () => document.querySelector("#chart:not([data-drawn])");
+                while (blank()) await new Promise(requestAnimationFrame);
                 await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
                 return performance.now() / 1000;
             }"""
@@ -107,28 +146,31 @@ def measure(study: Path, repeats: int) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--study", type=Path, help="Keep the study here, or use the one that is here.")
+    parser.add_argument("--runs", choices=["tb", "harbor"], help="Report on run folders, not on a study.")
+    parser.add_argument("--folder", type=Path, help="Keep the trials here, or use those that are here.")
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     logging.disable(logging.WARNING)  # One for each ungraded trial.
     with tempfile.TemporaryDirectory() as scratch:
-        study = (args.study or Path(scratch)).resolve()
-        if not (study / FILE_NAME).exists():
-            fill_study(study)
-        reader = StudyReader(study)
-        sizes = [sum(len(m["content"]) for m in row.trial.messages) for row in reader.trials()]
+        folder = (args.folder or Path(scratch, "trials")).resolve()
+        if args.runs and not folder.exists():
+            fill_runs(folder, args.runs)
+        elif not folder.exists():
+            fill_study(folder)
+        findings = load_report(folder).findings
+        sizes = [sum(len(m["content"]) for m in trial.messages) for trial in findings.total.trials]
         times = [
             {"step": step, "median s": f"{median(times):.2f}", "slowest s": f"{max(times):.2f}"}
-            for step, times in measure(study, args.repeats).items()
+            for step, times in measure(folder, args.repeats).items()
         ]
         size = {
             "trials": len(sizes),
-            "candidates": len(reader.candidates()),
+            "candidates": len(findings.candidates),
             "median characters": median(sizes),
             "all characters": sum(sizes),
-            "page MB": f"{(study / 'report.html').stat().st_size / 1e6:.1f}",
+            "page MB": f"{(folder / 'report.html').stat().st_size / 1e6:.1f}",
         }
-    publish("report", {"The study": [size], "Times": times})
+    publish(f"report-{args.runs}" if args.runs else "report", {"The trials": [size], "Times": times})
 
 
 if __name__ == "__main__":
