@@ -80,3 +80,18 @@ def test_compare_takes_turns_and_reuses_nothing_from_the_search(tmp_path):
     assert [prompt for prompt, _ in adapter.harness.calls] == ["old", "new", "new", "old"] * 6
     assert compare(adapter, batch, "old", "new", n_attempts=2) == comparison
     assert len(adapter.harness.calls) == 24
+
+
+def test_faults_of_stored_attempts_that_are_not_used_do_not_count_against_the_baseline(tmp_path):
+    names = task_names(6)
+    stories = {name: iter(["passed", *["agent_crash", "passed"] * 2]) for name in names}
+
+    def behave(prompt, task):
+        return next(stories[task]) if prompt == "old" else "passed"
+
+    with fake_adapter(behave, n_concurrent=1, study_dir=tmp_path) as adapter:
+        sides = [
+            compare(adapter, tasks(*names), "old", "new", n_attempts=attempts, progress=False).baseline
+            for attempts in (3, 1)
+        ]
+    assert [side.ungraded for side in sides] == [12, 0]

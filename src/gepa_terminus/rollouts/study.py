@@ -171,9 +171,16 @@ class Study(StudyReader):
         rows = self._query(sql, key, index)
         return self._trial(*rows[0]) if rows else None
 
-    def ungraded(self, key: str) -> list[Trial]:
-        rows = self._query("SELECT id, summary FROM trials WHERE key = ? AND graded = 0 ORDER BY id", key)
-        return [self._trial(*row) for row in rows]
+    def ungraded(self, key: str, attempts: int) -> list[Trial]:
+        """The faults that were met on the way to the first `attempts` graded trials."""
+        faults = []
+        for graded, *row in self._query(
+            "SELECT graded, id, summary FROM trials WHERE key = ? ORDER BY id", key
+        ):
+            attempts -= graded
+            if attempts > 0 and not graded:
+                faults.append(self._trial(*row))
+        return faults
 
     def set_note(self, name: str, value: Any) -> None:
         with _connect(self.folder) as database:

@@ -1,12 +1,14 @@
 """Runs two candidates side by side."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import require_at_least
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Account
+from gepa_terminus.rollouts.study import Study
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.watch import plan_of_trials, watch_trials
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
@@ -68,11 +70,15 @@ def run_in_turns(
             order, ([job] for turn, pair in enumerate(pairs) for job in pair[:: -1 if turn % 2 else 1])
         )
         pool.wait(order)
-    baseline, candidate = ([trial for pair in pairs for trial in pair[side].tries] for side in (0, 1))
-    if (
-        adapter.study
-    ):  # A fault that repeats can count against a side, so one from before a restart is due too.
-        for trials, jobs in zip((baseline, candidate), zip(*pairs[: len(tasks)], strict=True), strict=True):
-            trials[:] = [trial for trial in trials if trial.outcome != "ungraded"]
-            trials += [trial for job in jobs for trial in adapter.study.ungraded(adapter.study.key_of(job))]
+    baseline, candidate = (_tries_of(jobs, adapter.study) for jobs in zip(*pairs, strict=True))
     return baseline, candidate
+
+
+def _tries_of(jobs: Sequence[Job], study: Study | None) -> list[Trial]:
+    tries = [trial for job in jobs for trial in job.tries]
+    if study is None:
+        return tries
+    # A fault that repeats can count against a side, so one from before a restart is due too.
+    attempts = Counter(map(study.key_of, jobs))
+    faults = [trial for key, count in attempts.items() for trial in study.ungraded(key, count)]
+    return [trial for trial in tries if trial.outcome != "ungraded"] + faults

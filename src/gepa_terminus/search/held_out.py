@@ -15,6 +15,7 @@ from gepa_terminus.task import Candidate, TerminalBenchTask
 
 _SHARE = 0.3
 _MOST_ATTEMPTS = 5
+_OUTAGES = (Cause.PROVIDER, Cause.RATE_LIMIT, Cause.MACHINE)
 
 
 class HeldOutTest:
@@ -80,5 +81,5 @@ class HeldOutTest:
             return Comparison(interval=(-1, 1), detectable=1, left_out=left_out), True
         comparison = Comparison.of(*trials)
         # Tasks lost to an outage can be made up for by the next call.
-        outage = {t.task_id for side in trials for t in side if t.cause in (Cause.PROVIDER, Cause.RATE_LIMIT)}
+        outage = {t.task_id for side in trials for t in side if t.cause in _OUTAGES}
         return comparison, ending.tested or outage.isdisjoint(comparison.left_out) or budget.left < 1
