@@ -158,4 +158,5 @@ def test_a_cost_with_unknown_parts_gives_the_known_part(cli, harness, teacher, l
     costs, behave = iter([None]), harness.behave
     harness.behave = lambda *args: behave(*args).replace(usage=Usage(cost=next(costs, 0.5)))
     said = cli(f"{line} {ON_DATA}").stdout
-    assert f"at least ${0.5 * (len(harness.calls) - 1):.2f} (no cost is known for 1 trial)" in said
+    trials = len(harness.calls) / (2 if line.startswith("compare") else 1)  # Each side has its own cost.
+    assert f"at least ${0.5 * (trials - 1):.2f} (no cost is known for 1 trial)" in said

@@ -10,7 +10,7 @@ from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.cli.tuned import tuned_on
-from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_known_cost, say_verdict
+from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
 from gepa_terminus.rollouts.job import Job
@@ -81,10 +81,7 @@ def _compare_runs(out: Session, setup: Setup, folders: list[Path], reward_key: s
     prompts = [c.components[PROMPT] for side in sides for c in side.candidates if PROMPT in c.components]
     task_ids = set(_untuned(out, chosen, prompts, []))
     before, after = (side.total.on(task_ids).trials for side in sides)
-    comparison = _conclude(out, Comparison.of(before, after))
-    say_known_cost(out, "the baseline's", before)
-    say_known_cost(out, "the candidate's", after)
-    return comparison
+    return _conclude(out, Comparison.of(before, after))
 
 
 def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain: bool) -> Comparison | None:
@@ -111,7 +108,6 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain
     fresh = sum(trial.outcome != "ungraded" for trial in trials[before:])
     reused = sum(side.trials - side.ungraded for side in (comparison.baseline, comparison.candidate)) - fresh
     _conclude(out, comparison, reused=reused, study=study.absolute())
-    say_known_cost(out, "the study's", trials)
     _say_reused(out, reused, study)
     return comparison
 

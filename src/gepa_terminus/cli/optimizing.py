@@ -10,7 +10,7 @@ from typing import Any
 from gepa_terminus.cli import inputs, options
 from gepa_terminus.cli.session import Session, shown
 from gepa_terminus.cli.setup import Setup
-from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_known_cost, say_verdict
+from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.demo.base_image import ensure_base_image
 from gepa_terminus.demo.run import STAND_IN_NOTICE, run_demo
 from gepa_terminus.errors import BudgetError
@@ -18,7 +18,6 @@ from gepa_terminus.harnesses import Harness, HasCommand
 from gepa_terminus.harnesses.authoring import HarnessName
 from gepa_terminus.pricing import Price, price_of
 from gepa_terminus.progress.text import one_line
-from gepa_terminus.rollouts.study import StudyReader
 from gepa_terminus.search.budget import TYPICAL_TRIAL
 from gepa_terminus.search.journal import BEST_PROMPT_FILE
 from gepa_terminus.search.plan import Plan
@@ -145,7 +144,6 @@ def _conclude(out: Session, result: Result, study: Path, command: str | None, **
     comparison = result.comparison
     out.say()
     say_verdict(out, str(result), comparison)
-    say_known_cost(out, "the study's", (stored.trial for stored in StudyReader(study).trials()))
     out.say(f"\nThe prompt:  {shown(study / BEST_PROMPT_FILE)}")
     out.say(f"The report:  gepa-terminus report {shown(study)} --html report.html")
     if comparison and comparison.verdict == "worse":

@@ -1,13 +1,10 @@
 """What `optimize` and `compare` do before and after a verdict."""
 
-from collections.abc import Iterable
-
 import typer
 
 from gepa_terminus.cli.session import Session, Status
-from gepa_terminus.progress.text import Spent, plain
+from gepa_terminus.progress.text import plain
 from gepa_terminus.search.comparison import FEWEST_TASKS, Comparison
-from gepa_terminus.trial import Trial
 
 _STYLES = {"improved": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
 
@@ -26,12 +23,6 @@ def say_verdict(out: Session, summary: str, comparison: Comparison | None) -> No
     out.say(first, _STYLES[comparison.verdict] if comparison else "bold", prose=True)
     for line in rest:
         out.say(line, prose=True)
-
-
-def say_known_cost(out: Session, whose: str, trials: Iterable[Trial]) -> None:
-    """A verdict calls a cost unknown as soon as one trial's is."""
-    if (spent := Spent.on(trials)).left_out:
-        out.say(f"Cost of {whose} trials: {spent}.")
 
 
 def exit_unless_improved(comparison: Comparison | None) -> None:

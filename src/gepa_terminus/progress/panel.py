@@ -69,7 +69,7 @@ def _trials(now: Snapshot) -> Text:
 
 def _cost(now: Snapshot) -> Text:
     if now.dollars is None:
-        return Text(str(now.spent) if now.spent.left_out else "unknown for an earlier run's trials")
+        return Text(str(now.spent))
     left = f", ${max(now.max_cost - now.dollars, 0):,.2f} left" if now.max_cost else ""
     return Text((str(now.spent) if now.spent.left_out else f"{dollars(now.dollars)} spent") + left)
 

@@ -105,9 +105,9 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
         if purpose == SEARCH and stage is not Stage.HELD_OUT:
             stages[place] = stage
         elif purpose.startswith(HELD_OUT):
-            # The test takes every fault, but only so many graded trials, where an earlier test left more.
+            # The test takes only so many graded trials, where an earlier test left more, and their faults.
+            due = ending and graded[key] < ending.test_attempts
             graded[key] += trial.outcome != "ungraded"
-            due = trial.outcome == "ungraded" or (ending and graded[key] <= ending.test_attempts)
             stages[place] = Stage.HELD_OUT if due and candidate_id in tested_ids else Stage.EARLIER_HELD_OUT
     return stages
 

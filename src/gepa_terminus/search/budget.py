@@ -6,6 +6,7 @@ from statistics import median_low
 
 from gepa_terminus.errors import BudgetError, require_at_least
 from gepa_terminus.pricing import Prices, price_of
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
@@ -36,6 +37,7 @@ class Budget:
         self.max_trials, self.max_cost = max_metric_calls, max_cost
         self.trials = self.running = self.ungraded = self.reflecting = 0
         self.usage = self.reflection_usage = Usage()
+        self.spent = Spent()
         self.dollars = 0.0
         """What is spent, reflection included. A trial of unknown cost counts as an average one."""
         self.held_back: Callable[[Job], float] = lambda job: 0
@@ -124,6 +126,7 @@ class Budget:
 
     def _charge(self, trial: Trial) -> None:
         self.usage += trial.usage
+        self.spent = self.spent.plus(trial)
         cost = self.trial_cost if trial.usage.cost is None else trial.usage.cost
         self.dollars += cost
         self._trial_dollars += cost
@@ -145,7 +148,7 @@ class Budget:
     def too_small(self) -> BudgetError:
         return BudgetError(
             f"The budget ran out before a single proposal: {self.trials} trials, {self.ungraded} of them "
-            f"ungraded, cost {self.usage.dollars}, and the rest would not see a candidate through validation "
+            f"ungraded, cost {self.spent}, and the rest would not see a candidate through validation "
             "and the test. Raise the budget: with a study_dir, nothing is paid for again."
         )
 

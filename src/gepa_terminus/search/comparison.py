@@ -9,6 +9,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict
 from scipy.special import stdtrit
 
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
@@ -38,14 +39,23 @@ class Side(BaseModel):
     trials: int = 0
     ungraded: int = 0
     usage: Usage = Usage()
+    known_cost: float = 0
+    trials_of_unknown_cost: int = 0
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.usage.cost or self.known_cost, self.trials_of_unknown_cost)
 
     @classmethod
     def of(cls, trials: Sequence[Trial], rates: Sequence[float]) -> Self:
+        spent = Spent.on(trials)
         return cls(
             solve_rate=fmean(rates) if rates else None,
             trials=len(trials),
             ungraded=sum(trial.outcome == "ungraded" for trial in trials),
             usage=sum((trial.usage for trial in trials), Usage()),
+            known_cost=spent.known,
+            trials_of_unknown_cost=spent.left_out,
         )
 
 
@@ -113,7 +123,7 @@ class Comparison(BaseModel):
             f"{self.verdict}: solve rate {before.solve_rate:.0%} -> {after.solve_rate:.0%}, "
             f"{100 * self.difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}).",
             f"{self.n_tasks} tasks: {len(self.won)} won, {len(self.lost)} lost, {len(self.tied)} tied. "
-            f"Cost: {before.usage.dollars} for the baseline, {after.usage.dollars} for the candidate.",
+            f"Cost: {before.spent} for the baseline, {after.spent} for the candidate.",
         ]
         if before.ungraded or after.ungraded or self.left_out:
             lines.append(

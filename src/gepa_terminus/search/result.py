@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gepa import GEPAResult
 
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.usage import Usage
 
@@ -26,11 +27,13 @@ class Result:
     n_proposals: int
     stop_reason: str
     gepa_result: GEPAResult = field(repr=False)
+    spent: Spent = field(repr=False)
+    """The part of the cost that is known."""
 
     def __str__(self) -> str:
         verdict = f"Held-out verdict, {self.comparison}" if self.comparison else "No test set, so no verdict."
         uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
         return (
             f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
-            f"Cost in all: {self.usage.dollars}.{uncounted}\nThe search ended because {self.stop_reason}."
+            f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}."
         )

@@ -9,6 +9,7 @@ from gepa import GEPAResult
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import BudgetError, require_at_least
+from gepa_terminus.progress.text import Spent
 from gepa_terminus.reflection.leaks import LeakScreen
 from gepa_terminus.reflection.lm import ReflectionLM, Reflector
 from gepa_terminus.reflection.proposer import Proposer
@@ -189,6 +190,7 @@ class Search:
             n_proposals=self._n_proposals,
             stop_reason=ending.stop_reason,
             gepa_result=gepa_result,
+            spent=Spent(self.budget.spent.known + (reflection.cost or 0), self.budget.spent.left_out),
         )
 
     def _search(self, gepa_options: Mapping[str, Any]) -> tuple[GEPAResult, Ending]:

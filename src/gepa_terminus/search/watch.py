@@ -98,6 +98,7 @@ class _SearchWatch:
             trials=ended,
             trials_left=trials_left,
             ungraded=budget.ungraded,
+            spent=budget.spent,
             dollars=None if budget.unpriced else budget.dollars,
             max_cost=budget.max_cost,
             seconds_left=budget.tally.seconds_for(trials_left),
