@@ -47,6 +47,30 @@ def test_a_full_disk_fails_no_agent_and_ends_the_run(run, tmp_path, monkeypatch)
         pass
 
 
+@pytest.mark.parametrize("cause", ["machine", "unfinished"])
+def test_one_blow_to_many_trials_does_not_end_the_run_and_a_lasting_fault_does(cause):
+    names, seed = task_names(30), {"instruction_prompt": ""}
+    first_tries = dict.fromkeys(names, cause)
+    adapter = fake_adapter(lambda _, task: first_tries.pop(task, "passed"), n_concurrent=30)
+    adapter.harness.run = struck_together(adapter.harness.run)
+    assert adapter.evaluate(tasks(*names), seed).scores == [1] * 30
+
+    adapter.harness.behave = lambda *_: cause
+    with pytest.raises(HarnessError, match="12 trials in a row"):
+        adapter.evaluate(tasks(*names), seed)
+
+
+def struck_together(run_trials):
+    """No retry ends before the whole first run has been handed over."""
+    turn = threading.Lock()
+
+    def run(run):
+        with turn:
+            yield from run_trials(run)
+
+    return run
+
+
 def test_more_slots_than_networks_cost_no_retry():
     names, networks = task_names(6), threading.Semaphore(2)
 

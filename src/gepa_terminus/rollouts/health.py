@@ -11,6 +11,7 @@ logger = logging.getLogger(__name__)
 
 STREAK_TRIALS = 12
 STREAK_TASKS = 5
+_SUDDEN = (Cause.MACHINE, Cause.UNFINISHED)
 _SUSTAINED_RATE_LIMITS = 3
 _ROUNDS_AFTER_CROWDING = 5
 _LONG_CONVERSATION_TOKENS = 30_000
@@ -21,6 +22,8 @@ class Health:
     def __init__(self, n_concurrent: int) -> None:
         self.slots = self._most_slots = n_concurrent
         """How many trials may run now: cut by rate limits and a full engine, and won back one by one."""
+        self.calm = True
+        """The latest trial was graded."""
         self._trials_before_growth = 0
         self._streak: list[Trial] = []
         self._seen: set[str] = set()
@@ -35,19 +38,21 @@ class Health:
         self.slots = min(self.slots, slots)
         self._trials_before_growth = _ROUNDS_AFTER_CROWDING * self.slots
 
-    def note(self, trial: Trial) -> None:
+    def note(self, trial: Trial, *, began_calm: bool = False) -> None:
         """Raise `HarnessError` if this trial shows that going on is pointless."""
         trial.raise_if_fatal()
         if trial.cause is Cause.RATE_LIMIT:
             self.slots = max(1, self.slots // 2)
-        if trial.outcome == "ungraded":
-            self._streak.append(trial)
-            self._judge_streak()
-        else:
+        self.calm = trial.outcome != "ungraded"
+        if self.calm:
             self._streak.clear()
             self._graded.add(trial.task_id)
             self._adjust_slots(trial)
             self._judge_caching(trial)
+        # One restart or crash cuts off every trial at once. Only what follows shows whether the fault lasts.
+        elif not (began_calm and trial.cause in _SUDDEN):
+            self._streak.append(trial)
+            self._judge_streak()
 
     def _adjust_slots(self, graded: Trial) -> None:
         if graded.rate_limits >= _SUSTAINED_RATE_LIMITS:
@@ -65,7 +70,8 @@ class Health:
             self._streak = []
             raise HarnessError(
                 f"{count} trials in a row, on {len(tasks)} tasks, were ungraded. The last ({last.path}): "
-                f"{last.reason} Check the provider, the Docker engine and the network, then run again."
+                f"{last.reason.rstrip('.')}. Check the provider, the Docker engine and the network, "
+                "then run again."
             )
 
     def _judge_caching(self, trial: Trial) -> None:

@@ -56,6 +56,7 @@ class Flight:
     jobs: dict[str, Job]
     """By task id, until each one's trial ends."""
     started: float
+    began_calm: bool
 
     @property
     def slots(self) -> int:
@@ -193,7 +194,8 @@ class Pool:
             folder=self._runs_dir / f"temp_gepa_run_{time.strftime('%Y%m%d%H%M%S')}_{uuid.uuid4().hex[:8]}",
             prompt_path=self._prompt_path,
         )
-        flight = Flight(order, run, {job.task.task_id: job for job in jobs}, self.runtime.now())
+        by_task = {job.task.task_id: job for job in jobs}
+        flight = Flight(order, run, by_task, self.runtime.now(), self._health.calm)
         self.flights.add(flight)
         self._busy += flight.slots
         try:
@@ -227,14 +229,15 @@ class Pool:
                 self._health.make_do_with(self._busy)  # It waits for one of ours to end, and keeps its tries.
                 self._enqueue(flight.order, [job])
             else:
-                self._count_try(flight.order, job, trial)
+                self._count_try(flight, job, trial)
             self._dispatch()
 
-    def _count_try(self, order: Order, job: Job, trial: Trial) -> None:
+    def _count_try(self, flight: Flight, job: Job, trial: Trial) -> None:
+        order = flight.order
         if not (job.cancelled and trial.cause is Cause.UNFINISHED):
             job.tries.append(trial)
             try:
-                self._health.note(trial)
+                self._health.note(trial, began_calm=flight.began_calm)
             except HarnessError as error:
                 order.error = order.error or error
         if job.tries and job.may_retry(self._max_retries):
