@@ -10,7 +10,8 @@ import gepa_terminus
 
 ROOT = Path(gepa_terminus.__file__).parent
 LAYERS = [
-    {"trial", "task", "scoring", "errors", "causes", "usage", "pricing", "redaction", "skills", "blueprint"},
+    {"trial", "task", "scoring", "errors", "causes", "usage", "pricing", "skills", "blueprint"}
+    | {"redaction", "escapes"},
     {"harnesses"},
     {"reflection", "rollouts"},
     {"adapter", "deepagents"},

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gepa_terminus import Trial
 from gepa_terminus.redaction import REDACTED, redact, redact_known, require_no_secrets, scrub_folder
 from tests.support.scripted import PLANTED_KEY
 
@@ -43,6 +44,13 @@ def test_what_looks_like_a_secret_goes_too(text, clean):
 def test_a_plain_word_or_path_in_a_secret_variable_is_left_in_task_ids_and_commands(monkeypatch, value):
     monkeypatch.setenv("DB_PASSWORD", value)
     assert redact(f"{value}-recovery") == f"{value}-recovery"
+
+
+def test_a_reason_has_no_escape_code_and_no_key_that_one_had_split():
+    trial = Trial(
+        task_id="a", outcome="failed", evidence=f"\x1b[31m{PLANTED_KEY[:9]}\x1b[0m{PLANTED_KEY[9:]}\a"
+    )
+    assert trial.evidence == f"{REDACTED}\N{SYMBOL FOR BELL}"
 
 
 def test_a_key_may_start_with_a_slash(monkeypatch):

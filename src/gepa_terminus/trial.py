@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gepa_terminus.causes import RULES, Cause, Outcome, Rule
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.escapes import inert
 from gepa_terminus.redaction import redact
 from gepa_terminus.usage import Usage
 
@@ -81,7 +82,7 @@ class Trial(BaseModel):
         if outcome := fields.pop("outcome", None):
             fields.setdefault("cause", _PLAIN_CAUSES.get(outcome))
         if evidence := fields.get("evidence"):
-            fields["evidence"] = " ".join(redact(evidence).split())[:_EVIDENCE_CHARS]
+            fields["evidence"] = " ".join(redact(inert(evidence)).split())[:_EVIDENCE_CHARS]
         if "reward" not in fields and (rule := RULES.get(fields.get("cause", ""))):
             fields["reward"] = {"solved": 1.0, "failed": 0.0}.get(rule.outcome)
         return fields

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from gepa_terminus.escapes import ESCAPE_CODES
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check
 
@@ -10,7 +11,6 @@ _MESSAGE_LINES = 6
 _MESSAGE_CHARS = 500
 _NAME_CHARS = 200
 _HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
-COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _WORKINGS = re.compile(r"\+\s+(where|and) |assert (not )?(False|True|None)$")
 """Lines of pytest's that add nothing to the message above them."""
 _TROUBLE = re.compile(
@@ -40,7 +40,7 @@ def _failure_messages(output: str) -> dict[str, str]:
     raised: dict[str, list[str]] = {}
     summarized: dict[str, str] = {}
     name, in_error = "", False
-    for line in COLOUR.sub("", output).splitlines():
+    for line in ESCAPE_CODES.sub("", output).splitlines():
         if not line.startswith(("_", "E", "FAILED ")):
             in_error = False
             continue

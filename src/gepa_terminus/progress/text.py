@@ -1,33 +1,23 @@
 """Untrusted text made safe to show, and figures put into words."""
 
-import re
 from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
+from gepa_terminus.escapes import inert
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
-_COLOUR_AND_CURSOR_CODES = re.compile(r"\x1b\[[0-?]{0,40}[ -/]{0,4}[@-~]")
-# Besides the controls: the marks that reorder text, with which output could pass for something else.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_CONTROL_PICTURES = 0x2400
-
-
-def _inert(text: str) -> str:
-    text = _COLOUR_AND_CURSOR_CODES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _UNPRINTABLE.sub(lambda m: chr(_CONTROL_PICTURES + ord(m[0])) if m[0] < " " else "\ufffd", text)
-
 
 def plain(text: str) -> str:
     """Without secrets, and without anything that a terminal would obey."""
-    return redact(_inert(text))  # In this order, since a colour code may lie in the middle of a key.
+    return redact(inert(text))  # In this order, since a colour code may lie in the middle of a key.
 
 
 def all_plain(texts: Iterable[str]) -> list[str]:
     """`plain` of each, several times faster for many short texts."""
-    joined = redact("".join(f"{_inert(text)}\n\0" for text in texts))
+    joined = redact("".join(f"{inert(text)}\n\0" for text in texts))
     return [text.removesuffix("\n") for text in joined.split("\0")[:-1]]
 
 

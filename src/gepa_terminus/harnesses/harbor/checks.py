@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
+from gepa_terminus.escapes import ESCAPE_CODES
 from gepa_terminus.harnesses.files import read_json, read_text
 from gepa_terminus.harnesses.harbor.trajectory import field, objects
-from gepa_terminus.harnesses.verifier_output import COLOUR, checks_with_messages
+from gepa_terminus.harnesses.verifier_output import checks_with_messages
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check
 
@@ -21,7 +22,7 @@ _COULD_NOT_START = re.compile(
 
 
 def read_output(trial: Path, logs: str) -> str:
-    return COLOUR.sub("", read_text(trial, f"{logs}/test-stdout.txt"))
+    return ESCAPE_CODES.sub("", read_text(trial, f"{logs}/test-stdout.txt"))
 
 
 def read_checks(trial: Path, logs: str, output: str | None) -> tuple[Check, ...]:
