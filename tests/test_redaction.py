@@ -40,6 +40,29 @@ def test_what_looks_like_a_secret_goes_too(text, clean):
     assert redact_known(text) == text
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "sk-",
+        "xai-",
+        "xoxb-",
+        "xoxs-",
+        "sk_live_",
+        "rk_live_",
+        "github_pat_",
+        "gsk_",
+        "ghp_",
+        "ghr_",
+        "hf_",
+        "AIza",
+        "AKIA",
+        "ASIA",
+    ],
+)
+def test_each_providers_keys_are_known_by_their_shape(prefix):
+    assert redact(f"({prefix}{'Q' * (16 if prefix.endswith('IA') else 40)})") == f"({REDACTED})"
+
+
 @pytest.mark.parametrize("value", ["password", "postgres", "123456789", "none", os.__file__])
 def test_a_plain_word_or_path_in_a_secret_variable_is_left_in_task_ids_and_commands(monkeypatch, value):
     monkeypatch.setenv("DB_PASSWORD", value)

@@ -15,14 +15,21 @@ _SECRET_NAME = re.compile(r"(^|[_-])(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|C
 _KEY_OPTION = re.compile(r"(api[_-]?key|access_key|token|secret|password|authorization)$", re.I)
 # A short plain word, such as "password" or "postgres", is also a part of task ids and commands.
 _SECRET_VALUE = re.compile(r".{16,}|(?=.*\d).{8,}", re.S)
-_KEY_SHAPES = re.compile(
-    r"\b(?:sk-[\w-]{16,}|[sr]k_live_\w{16,}|gsk_\w{20,}|xai-\w{20,}|hf_[A-Za-z]{30,}|gh[pousr]_\w{30,}"
-    r"|github_pat_\w{30,}|xox[abprs]-[\w-]{10,}|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b)"
-    r"|(?<=Bearer )[\w.~+/=-]{16,}"
-    r"|(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
-    re.ASCII,
-)
+# Each shape follows a cue that every match holds. A cue starts with a fixed character, which `re` finds
+# ten times faster than it can rule out the shape.
+_KEY_SHAPES = {
+    re.compile(cue): re.compile(shape, re.ASCII)
+    for cue, shape in {
+        "-BEGIN ": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*"
+        r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+        "://": r"(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)",
+        "Bearer ": r"(?<=Bearer )[\w.~+/=-]{16,}",
+        "-(?:(?<=sk-)|(?<=xai-)|(?<=xox.-))": r"\b(?:sk-[\w-]{16,}|xai-\w{20,}|xox[abprs]-[\w-]{10,})",
+        "_(?:live_|pat_|(?<=gsk_|gh._)|(?<=hf_))": r"\b(?:[sr]k_live_\w{16,}|github_pat_\w{30,}|gsk_\w{20,}"
+        r"|gh[pousr]_\w{30,}|hf_[A-Za-z]{30,})",
+        "A(?:Iza|[KS]IA)": r"\b(?:AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b)",
+    }.items()
+}
 _ASSIGNED = re.compile(
     r"((?:API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|_SECRET|PASSWORD)[\"']? ?[=:] ?[\"']?)[\w.~+/=-]{8,}"
 )
@@ -62,7 +69,11 @@ def redact_known(text: str) -> str:
 def redact(text: str) -> str:
     """Remove this process's own secrets and anything that has the shape of one."""
     text = text.encode(errors="replace").decode()  # JSON can spell half a character, which nothing can store.
-    return _ASSIGNED.sub(lambda match: match[1] + REDACTED, _KEY_SHAPES.sub(REDACTED, redact_known(text)))
+    text = redact_known(text)
+    for cue, shape in _KEY_SHAPES.items():
+        if cue.search(text):
+            text = shape.sub(REDACTED, text)
+    return _ASSIGNED.sub(lambda match: match[1] + REDACTED, text)
 
 
 def require_no_secrets(options: Mapping[str, Any]) -> None:
