@@ -22,7 +22,7 @@ LAYERS = [
     {"__init__", "__main__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
-HARNESSES = {path.parent.name for path in ROOT.glob("harnesses/*/__init__.py")}
+HARNESSES = {path.parent.name for path in ROOT.glob("harnesses/*/runner.py")}
 
 # The only imports of a harness's folder from outside it, apart from the package's list of public names.
 DOORS = {

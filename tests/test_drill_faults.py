@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from gepa_terminus import HarnessError
-from gepa_terminus.harnesses import Run, ledger, mishaps
-from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.machine import ledger, mishaps
+from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.replies import billed_usage
 from gepa_terminus.rollouts.health import Health
 from tests.support.fake_harness import fake_adapter, made_up, task_names

@@ -7,8 +7,8 @@ import docker
 import pytest
 
 from gepa_terminus import BASE_IMAGE, Cause, HarnessError, read_run
-from gepa_terminus.harnesses import mishaps, witness
-from gepa_terminus.harnesses.leftovers import PROJECT_LABEL
+from gepa_terminus.harnesses.machine import mishaps, witness
+from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
 from tests.support.kits import KITS, eventually, sandbox_of, sandboxes_of, task_of
 from tests.support.scripted import act, flag_task, give_up, solve, tasks
 

@@ -9,13 +9,13 @@ import pytest
 from gepa_terminus import BASE_IMAGE
 from gepa_terminus.cli.machine import compose_finding, networks_finding
 from gepa_terminus.demo.endpoint import error
-from gepa_terminus.harnesses import ledger
+from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
 from tests.support.scripted import MODEL, PLANTED_KEY
 
 NOTE_AND_DIE = """
 import os, signal, sys
-from gepa_terminus.harnesses import ledger
+from gepa_terminus.harnesses.machine import ledger
 ledger.note(ledger.Entry.model_validate_json(sys.argv[1]))
 os.kill(os.getpid(), signal.SIGKILL)
 """

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import RecordedRuns, TerminalBench, TerminusAdapter, read_run, write_task
-from gepa_terminus.harnesses import ledger
+from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.progress import screens
 from tests.support.kits import eventually, text_of, turn_of
 from tests.support.scripted import MODEL, act, flag_task, solve, tasks

@@ -16,10 +16,10 @@ from rich.text import Text
 from gepa_terminus.causes import RULES, cause_of_provider_error
 from gepa_terminus.cli.session import Session, Status
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import ledger
 from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.engine import docker, require_engine
 from gepa_terminus.harnesses.files import parse_object
+from gepa_terminus.harnesses.machine import ledger
+from gepa_terminus.harnesses.machine.engine import docker, require_engine
 from gepa_terminus.pricing import price_of
 from gepa_terminus.progress.text import count, one_line
 

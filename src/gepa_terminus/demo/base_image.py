@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses.engine import require_engine
+from gepa_terminus.harnesses.machine.engine import require_engine
 
 BASE_IMAGE = "gepa-terminus-base:1"
 DOCKERFILE = Path(__file__).with_name("Dockerfile")

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, StudyError
 from gepa_terminus.harnesses import Harness, Run
-from gepa_terminus.harnesses.engine import found_no_network
+from gepa_terminus.harnesses.machine.engine import found_no_network
 from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job

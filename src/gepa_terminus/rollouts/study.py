@@ -17,8 +17,9 @@ from filelock import FileLock, Timeout
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
-from gepa_terminus.harnesses import Harness, ledger
+from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.digests import digest_of
+from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.job import Job

@@ -20,7 +20,7 @@ from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.harbor import inspection, local_docker  # noqa: F401
 from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
 from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
-from gepa_terminus.harnesses.leftovers import PROJECT_LABEL, sweep
+from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, sweep
 from gepa_terminus.redaction import scrub_folder
 
 os.environ["HARBOR_TELEMETRY"] = "0"

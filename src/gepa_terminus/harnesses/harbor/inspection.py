@@ -16,9 +16,9 @@ from harbor.models.trial.paths import TrialPaths
 from harbor.utils.env import resolve_env_vars
 
 from gepa_terminus.harnesses.digests import digest_of_agent
-from gepa_terminus.harnesses.engine import docker
 from gepa_terminus.harnesses.harbor.driver import takes_prompt, time_limits
 from gepa_terminus.harnesses.harbor.plan import LOCAL_DOCKER, Setup
+from gepa_terminus.harnesses.machine.engine import docker
 
 
 def inspect_setup(options: dict[str, Any], task_folders: list[Path]) -> Setup:

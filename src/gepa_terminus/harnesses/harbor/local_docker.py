@@ -15,9 +15,9 @@ from harbor.environments.docker.docker import DockerEnvironment
 from harbor.models.task.config import EnvironmentConfig
 from harbor.utils.env import is_sensitive_env_key
 
-from gepa_terminus.harnesses.engine import docker
-from gepa_terminus.harnesses.leftovers import PROJECT_LABEL, remove_labelled
-from gepa_terminus.harnesses.witness import Witness
+from gepa_terminus.harnesses.machine.engine import docker
+from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, remove_labelled
+from gepa_terminus.harnesses.machine.witness import Witness
 
 
 class LocalDocker(DockerEnvironment):

@@ -13,7 +13,7 @@ from gepa_terminus.harnesses.harbor.endings import Ending, ending_of, provider_b
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.harnesses.harbor.spending import reported_usage
 from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, read_conversation
-from gepa_terminus.harnesses.mishaps import excused
+from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Transcript, Trial

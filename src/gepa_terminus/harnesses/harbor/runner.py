@@ -18,7 +18,6 @@ from gepa_terminus.errors import HarnessError, require_positive
 from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.datasets import require_known
-from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.harbor.activity import activity_of
 from gepa_terminus.harnesses.harbor.attempt import Attempt, new_scratch, trial_name
@@ -34,8 +33,9 @@ from gepa_terminus.harnesses.harbor.plan import (
     Plan,
     Setup,
 )
-from gepa_terminus.harnesses.leftovers import PROJECT_LABEL
-from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses.machine.engine import require_engine
+from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
+from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.skills import skill_name, write_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo

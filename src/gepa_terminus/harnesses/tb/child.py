@@ -12,7 +12,7 @@ from terminal_bench.handlers.trial_handler import Task
 from terminal_bench.registry.client import RegistryClient
 
 from gepa_terminus.harnesses.digests import classes_of, digest_of_agent
-from gepa_terminus.harnesses.leftovers import sweep
+from gepa_terminus.harnesses.machine.leftovers import sweep
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb import patches
 from gepa_terminus.harnesses.tb.agent import PromptedAgent

@@ -17,11 +17,11 @@ from terminal_bench.utils.logger import logger
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
+from gepa_terminus.harnesses.machine.witness import Witness
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
 from gepa_terminus.harnesses.tb.guests import supervised
 from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
-from gepa_terminus.harnesses.witness import Witness
 from gepa_terminus.redaction import redact_known
 
 _clean_for_debug_file = LiteLLM._clean_value

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
-from gepa_terminus.harnesses.mishaps import excused
+from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
 from gepa_terminus.harnesses.tb.run_log import RunLog

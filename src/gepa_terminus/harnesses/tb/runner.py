@@ -22,9 +22,9 @@ from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.harnesses.digests import digest_of
-from gepa_terminus.harnesses.engine import require_engine
 from gepa_terminus.harnesses.launcher import Call, Command
-from gepa_terminus.harnesses.machine import MachineWatch
+from gepa_terminus.harnesses.machine.engine import require_engine
+from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb.activity import activity_of
 from gepa_terminus.harnesses.tb.command import command_for

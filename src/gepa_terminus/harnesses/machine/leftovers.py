@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gepa_terminus.harnesses.engine import docker
+from gepa_terminus.harnesses.machine.engine import docker
 
 PROJECT_LABEL = "com.docker.compose.project"
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
-from gepa_terminus.harnesses.leftovers import Leftover, labelled
+from gepa_terminus.harnesses.machine.leftovers import Leftover, labelled
 from gepa_terminus.redaction import scrub_folder
 
 _KEPT_SECONDS = 90 * 86400

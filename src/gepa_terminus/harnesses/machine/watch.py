@@ -7,8 +7,14 @@ from typing import Self
 
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Run, ledger, mishaps
-from gepa_terminus.harnesses.engine import RESTART_SECONDS, engine_start, found_no_network, require_engine
+from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.machine import ledger, mishaps
+from gepa_terminus.harnesses.machine.engine import (
+    RESTART_SECONDS,
+    engine_start,
+    found_no_network,
+    require_engine,
+)
 from gepa_terminus.trial import Trial
 
 _NETWORK_PAUSE_SECONDS = 10

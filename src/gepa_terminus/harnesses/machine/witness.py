@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 from threading import Event, Lock, Thread
 
-from gepa_terminus.harnesses import mishaps
-from gepa_terminus.harnesses.engine import docker, engine_start
-from gepa_terminus.harnesses.leftovers import PROJECT_LABEL
+from gepa_terminus.harnesses.machine import mishaps
+from gepa_terminus.harnesses.machine.engine import docker, engine_start
+from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
 
 _PATROL_SECONDS = 10
 

@@ -1,0 +1,1 @@
+"""The Docker engine and the disks: their faults, and what a run leaves on them."""
