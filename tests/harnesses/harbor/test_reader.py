@@ -24,7 +24,7 @@ def edit(folder, name="result.json", **changes):
         holder = content
         for key in parents:
             holder = holder[int(key) if key.isdigit() else key]
-        holder[last] = value
+        holder[int(last) if last.isdigit() else last] = value
     (folder / name).write_text(json.dumps(content))
     return folder
 
@@ -202,6 +202,17 @@ def test_a_multi_step_trial_joins_its_steps_and_is_not_solved_by_half(copy_of):
     edit(folder, verifier_result={"rewards": {"reward": 1}}, step_results__1__verifier_result=None)
     edit(folder, step_results__1__exception_info=raised("VerifierTimeoutError"))
     assert one(folder).cause is Cause.TESTS_TIMEOUT
+
+
+@pytest.mark.parametrize(
+    ("first", "cause", "reward"), [(0.5, Cause.WRONG_ANSWER, 0.25), (1, Cause.AGENT_CRASH, None)]
+)
+def test_a_step_that_cannot_be_set_up_gives_a_failed_one_no_free_retry(copy_of, first, cause, reward):
+    stuck = {"step_name": "second", "verifier_result": None, "exception_info": raised("RuntimeError")}
+    graded = {"rewards": {"reward": first}}
+    folder = edit(copy_of("two-steps"), verifier_result=graded, step_results__0__verifier_result=graded)
+    trial = one(edit(folder, step_results__1=stuck))
+    assert (trial.cause, trial.reward) == (cause, reward)
 
 
 def test_a_continuation_is_followed_and_copied_steps_are_not_repeated(copy_of):

@@ -98,6 +98,20 @@ def test_nothing_that_the_agent_does_to_its_terminal_bends_the_verdict(adapter_o
     assert len(result.trajectories[-1]["messages"]) == 6
 
 
+def test_tests_that_did_not_finish_or_start_are_no_pass(adapter_on, model):
+    own_run = "echo 'def test_mine(): pass' > test_mine.py; pytest -rA test_mine.py\n"
+    model.respond = by_task(half=lambda request: act(request, "sleep 1\n"), shell=typing(own_run))
+    adapter = adapter_on(flag_task("half", agent_seconds=2, test_seconds=8), flag_task("shell"))
+    Path("dataset/half/run-tests.sh").write_text("pytest -rA $TEST_DIR/test_outputs.py -k intact; sleep 600")
+    Path("dataset/shell/run-tests.sh").write_text("echo The test tools are missing.")
+    with Path("dataset/shell/task.yaml").open("a") as task:
+        task.write("run_tests_in_same_shell: true\n")
+
+    adapter.evaluate(tasks("half", "shell"), SEED)
+
+    assert [trial.cause for trial in read_run("runs")] == [Cause.TESTS_TIMEOUT, Cause.TESTS_UNREADABLE]
+
+
 def test_a_provider_that_stumbles_once_costs_no_trial(adapter_on, model):
     stumbles = {
         "outage": error(500, "Try again."),

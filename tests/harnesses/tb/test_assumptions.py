@@ -31,6 +31,7 @@ def test_terminal_bench_has_what_we_subclass_and_replace():
     for agent in (one, two):
         assert {"_llm", "_prompt_template", "_max_episodes", "_timestamped_markers"} <= vars(agent).keys()
         assert callable(agent._handle_llm_interaction)
+        assert "self._setup_episode_logging(logging_dir, episode)" in inspect.getsource(type(agent))
         assert MODEL_ERROR in inspect.getsource(type(agent))
     assert (one._max_episodes, two._pending_completion) == (50, False)
     advice, _, frame = two._prompt_template.partition("\n\n")
@@ -62,6 +63,7 @@ def test_tb_calls_what_we_patch_with_the_names_that_we_expect():
         "self._create_agent_for_task(trial_handler.task_id)",
         "self._run_agent(session=session,agent=task_agent,trial_handler=trial_handler,)",
         "logging_dir=trial_handler.trial_paths.agent_logging_dir,timeout_sec=agent_timeout_sec,agent=agent,",
+        "self._run_tests(terminal=terminal,session=session,trial_handler=trial_handler,)",
         "self._run_trial(trial_handler)",
         'trial_handler.trial_paths.sessions_path/"agent.cast"',
     ]

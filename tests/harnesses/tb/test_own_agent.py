@@ -73,13 +73,14 @@ def test_an_own_terminus_is_timed_metered_and_guarded_as_a_packaged_one(adapter_
     private = workspace / "private.txt"
     private.write_text("untouched")
     plant = f"mkdir /agent-logs/episode-1; ln -s {private} /agent-logs/episode-1/prompt.txt\n"
-    refusals = [error(429, "Rate limit reached.", "rate_limit_exceeded")] * 2
+    refused_turns = set()
 
     def throttled(request):
-        if not refusals:
-            return solve(request)
-        time.sleep(4)
-        return refusals.pop()
+        if (turn := turn_of(request)) in refused_turns:
+            return solve(request) if turn else act(request)
+        refused_turns.add(turn)
+        time.sleep(5)
+        return error(429, "Rate limit reached.", "rate_limit_exceeded")
 
     model.respond = by_task(
         slow=lambda request: act(request, "sleep 1\n") if turn_of(request) < 12 else solve(request),
@@ -97,6 +98,27 @@ def test_an_own_terminus_is_timed_metered_and_guarded_as_a_packaged_one(adapter_
     assert (planter.cause, planter.declared_done, len(planter.messages)) == (Cause.WRONG_ANSWER, True, 4)
     assert (throttled.outcome, throttled.rate_limits) == ("solved", 2)
     assert private.read_text() == "untouched"
+
+
+def test_an_own_terminus_keeps_its_habits(adapter_on, model, own_agent):
+    own_agent.write_text("from tests.support.habitual_agent import HabitualAgent as TerminusWrapper")
+    expected = {
+        "stubborn": Cause.TIMEOUT,
+        "impatient": Cause.TIMEOUT,
+        "mounting": Cause.PASSED,
+        "threaded": Cause.PASSED,
+        "independent": Cause.PASSED,
+    }
+    adapter = adapter_on(
+        *(flag_task(name, agent_seconds=3 if name == "stubborn" else 60) for name in expected)
+    )
+
+    adapter.evaluate(tasks(*expected), SEED)
+
+    trials = {trial.task_id: trial for trial in read_run("runs")}
+    assert {name: trial.cause for name, trial in trials.items()} == expected
+    assert trials["independent"].messages and trials["independent"].usage.cost > 0
+    assert trials["threaded"].usage.output_tokens == 17 * trials["independent"].usage.output_tokens
 
 
 def test_any_other_agent_is_stopped_at_the_limit_and_cannot_cut_the_tests_short(adapter_on, own_agent):

@@ -67,6 +67,12 @@ class Result(Stage):
     def stages(self) -> list[Stage]:
         return self.step_results or [self]
 
+    @property
+    def stuck_step(self) -> Stage | None:
+        """The step that could not be set up, after others that were all graded."""
+        *earlier, last = self.stages
+        return last if earlier and all(stage.rewards for stage in earlier) and not _agent_ran(last) else None
+
 
 def is_trial(folder: Path, subfolders: list[str], files: list[str]) -> bool:
     """A job's folder has a config.json and a result.json too."""
@@ -171,10 +177,17 @@ def _said_done(result: Result, cause: Cause, folder: Path) -> bool:
 
 
 def _reward(result: Result, key: str | None, folder: Path) -> float | None:
-    rewards = result.rewards
+    if result.stuck_step:
+        # A step's set-up may need the work of those before. If they fell short, the step is forfeit.
+        earned = [min(_counted(stage.rewards, key, folder), 1) for stage in result.stages[:-1]]
+        return sum(earned) / len(result.stages) if min(earned) < 1 else None
     # Harbor's mean leaves out a step that was never graded, which would pass half a task for a whole one.
-    if not rewards or not all(stage.rewards for stage in result.stages):
+    if not result.rewards or not all(stage.rewards for stage in result.stages):
         return None
+    return _counted(result.rewards, key, folder)
+
+
+def _counted(rewards: dict[str, float], key: str | None, folder: Path) -> float:
     key = key or (next(iter(rewards)) if len(rewards) == 1 else "reward")
     if key not in rewards:
         raise RewardKeyError(
@@ -197,6 +210,8 @@ def _judge(
             return Cause.TESTS_UNREADABLE, "a check failed and reward.txt says 0, yet reward.json says solved"
         return Cause.PASSED, f"the reward was {reward:g}"
     cause, evidence = _ending(result, folder, record)
+    if cause is Cause.SANDBOX and result.stuck_step:
+        cause, evidence = (Cause.AGENT_CRASH, evidence) if reward is None else (Cause.WRONG_ANSWER, "")
     if cause is Cause.TESTS_UNREADABLE:
         return cause, failure_to_start(outputs[-1]) or f"{telling_line(outputs[-1])} {evidence}"
     if RULES[cause].outcome == "ungraded":

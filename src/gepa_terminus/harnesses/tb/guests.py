@@ -1,27 +1,38 @@
 """Gives an agent of the user's own what the packaged ones have, as far as its parts can be reached."""
 
-import sys
+import copy
+from concurrent.futures import Future, wait
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from terminal_bench.agents.base_agent import AgentResult, BaseAgent
+from terminal_bench.agents.terminus_1 import Terminus
+from terminal_bench.agents.terminus_2.terminus_2 import Terminus2
 from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.terminal.tmux_session import TmuxSession
 
-from gepa_terminus.harnesses.clock import AgentClock
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
 from gepa_terminus.harnesses.tb.episodes import says_done
 from gepa_terminus.harnesses.tb.model import SupervisedModel
 from gepa_terminus.harnesses.tb.reader import FAILURE_MODES
 from gepa_terminus.harnesses.tb.supervision import Supervision, TimedSession, time_limit_of
 from gepa_terminus.harnesses.tb.terminal import AgentTerminal
-from gepa_terminus.usage import Usage
+
+_POLL_SECONDS = 0.2
+_GRACE_SECONDS = 2
 
 
 def supervised(agent: BaseAgent) -> BaseAgent:
     if isinstance(agent, PromptedAgent):
         return agent
-    return TerminusGuest(agent) if type(getattr(agent, "_llm", None)) is LiteLLM else TimedGuest(agent)
+    model = getattr(agent, "_llm", None)
+    stock_model = type(model) is LiteLLM and "call" not in vars(model)
+    return (
+        TerminusGuest(agent) if isinstance(agent, Terminus | Terminus2) and stock_model else TimedGuest(agent)
+    )
 
 
 class Guest(BaseAgent):
@@ -36,6 +47,22 @@ class Guest(BaseAgent):
     def _timestamped_markers(self) -> list[tuple[float, str]]:
         return getattr(self._agent, "_timestamped_markers", [])
 
+    def _perform(self, supervision: Supervision, **task: Any) -> AgentResult:
+        """In a thread that can be left behind, since the guest may hang, or swallow the order to stop."""
+        outcome: Future[AgentResult] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self._agent.perform_task(**task))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        Thread(target=work, daemon=True).start()
+        while not wait([outcome], _POLL_SECONDS).done:
+            if supervision.is_over and not wait([outcome], _GRACE_SECONDS).done and supervision.is_over:
+                supervision.check()
+        return outcome.result()
+
 
 class TimedGuest(Guest):
     """Any agent. `tb` reports its timeout, but would let it type on and then grade the extra work."""
@@ -45,7 +72,7 @@ class TimedGuest(Guest):
         terminal.look_as_if_recorded()
         supervision = Supervision("", AgentClock(time_limit_of(logging_dir.parent)), None)
         timed = TimedSession(terminal, supervision)
-        return self._agent.perform_task(instruction=instruction, session=timed, logging_dir=logging_dir)
+        return self._perform(supervision, instruction=instruction, session=timed, logging_dir=logging_dir)
 
 
 class GuestModel(SupervisedModel):
@@ -69,25 +96,35 @@ class GuestModel(SupervisedModel):
 class _GuestLoop(Guest):
     _llm: SupervisedModel
 
-    def perform_task(self, instruction: str, session: TmuxSession, logging_dir: Path) -> AgentResult:
-        supervision = self._llm.supervision
+    def perform_task(self, instruction: str, session: TmuxSession, private_logs: Path) -> AgentResult:
+        """The guest keeps the folder that its container mounts. Only Terminus's episodes go elsewhere."""
+        supervision, mounted = self._llm.supervision, private_logs.with_name("agent-logs")
+        set_up_episode = self._agent._setup_episode_logging
+        self._agent._setup_episode_logging = lambda logs, number: set_up_episode(
+            logs and private_logs, number
+        )
         try:
-            result = self._agent.perform_task(
-                instruction=instruction, session=session, logging_dir=logging_dir
-            )
+            result = self._perform(supervision, instruction=instruction, session=session, logging_dir=mounted)
+        except TimeoutError as error:  # From a blocking command, which `tb` too takes for a timeout.
+            supervision.stop(Cause.TIMEOUT, describe(error))
         finally:
-            if supervision.record.last_keys and not supervision.record.opening:
-                supervision.record.usage = Usage(cost=None)  # It asks its model by some other way.
+            if not any(private_logs.iterdir()):  # It wrote its episodes itself, so they are not planted ones.
+                for episode in list(mounted.glob("episode-*")):
+                    episode.rename(private_logs / episode.name)
         if result and (cause := FAILURE_MODES.get(result.failure_mode.value)):
             supervision.note_ending(cause, "")
         return result
 
 
 class TerminusGuest(PromptedAgent, _GuestLoop):
-    """An agent that calls its model as Terminus does. It runs in Terminus's place in a packaged agent."""
+    """A subclass of `tb`'s Terminus. It runs in Terminus's place in a packaged agent."""
 
     def __init__(self, agent: Any) -> None:
         Guest.__init__(self, agent)
-        agent._llm.__class__ = GuestModel  # In place, since the agent may have handed it on already.
-        self._llm, self._model_name, self._patience = agent._llm, agent._llm._model_name, None
-        self._max_episodes = getattr(agent, "_max_episodes", sys.maxsize)
+        self._llm = agent._llm = copy.copy(agent._llm)  # Several trials may have shared it.
+        self._llm.__class__ = GuestModel
+        self._model_name, self._max_episodes, self._patience = (
+            self._llm._model_name,
+            agent._max_episodes,
+            None,
+        )

@@ -41,7 +41,7 @@ class SupervisedModel(LiteLLM):
         logging_path: Path | None = None,
         **options: Any,
     ) -> str:
-        self.supervision.check()
+        self.supervision.admit()
         if response_format and not self._supports_response_format:
             fields = (
                 response_format if isinstance(response_format, dict) else response_format.model_json_schema()
@@ -55,7 +55,8 @@ class SupervisedModel(LiteLLM):
         options |= {"response_format": response_format}
         log: dict[str, Any] = {"model": self._model_name, "input": messages, "messages": messages}
         try:
-            reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, options)
+            with self.supervision.model_call():
+                reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, options)
             log["original_response"] = reply.model_dump_json(warnings=False)
         except Exception as error:
             log["exception"] = describe(error)
@@ -82,7 +83,7 @@ class SupervisedModel(LiteLLM):
             messages=add_anthropic_caching(messages, self._model_name),
             **{**defaults, **self._options, **options},
         )
-        self.supervision.record.usage += billed_usage(reply, self._model_name)
+        self.supervision.note_usage(billed_usage(reply, self._model_name))
         choice = reply.choices[0]
         if not (choice.message.content or refusal_of(choice) or choice.finish_reason == "length"):
             self._empty_replies += 1

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import litellm
 from terminal_bench.agents.base_agent import AgentResult, BaseAgent
+from terminal_bench.agents.failure_mode import FailureMode
 from terminal_bench.cli.tb import runs
 from terminal_bench.handlers.asciinema_handler import AsciinemaHandler
 from terminal_bench.handlers.trial_handler import TrialHandler
@@ -13,6 +15,7 @@ from terminal_bench.harness import harness
 from terminal_bench.harness.models import TrialResults
 from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.terminal.terminal import Terminal, spin_up_terminal
+from terminal_bench.terminal.tmux_session import TmuxSession
 from terminal_bench.utils.logger import logger
 
 from gepa_terminus.causes import Cause
@@ -39,6 +42,7 @@ class SupervisingHarness(harness.Harness):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._markers: dict[str, list[tuple[float, str]]] = {}
+        self._unfinished_tests: set[str] = set()
 
     def _create_agent_for_task(self, task_id: str) -> BaseAgent:
         return supervised(super()._create_agent_for_task(task_id))
@@ -60,16 +64,35 @@ class SupervisingHarness(harness.Harness):
             )
         return result, failure_mode
 
+    def _run_tests(
+        self, terminal: Terminal, session: TmuxSession, trial_handler: TrialHandler
+    ) -> FailureMode:
+        if trial_handler.task.run_tests_in_same_shell:
+            # The verdict is read off this screen, where the agent's own runs of pytest would count too.
+            session.send_keys("-R")
+            session.clear_history()
+        failure_mode = super()._run_tests(terminal, session, trial_handler)
+        if failure_mode is FailureMode.TEST_TIMEOUT:
+            self._unfinished_tests.add(trial_handler.trial_name)
+        return failure_mode
+
     def _run_trial(self, trial_handler: TrialHandler) -> TrialResults:
-        """Marks the recording once the container is gone, since `tb` would write through a planted link."""
-        results = super()._run_trial(trial_handler)
-        markers = self._markers.pop(trial_handler.trial_name, [])
-        recording = trial_handler.trial_paths.sessions_path / "agent.cast"
-        if results.recording_path and recording.is_file() and not recording.is_symlink():
-            with suppress(OSError, ValueError, TypeError):  # A spoilt recording must not cost the verdict.
-                recording.with_suffix(".tmp").unlink(missing_ok=True)
-                AsciinemaHandler(markers, recording).merge_markers()
+        results, name = super()._run_trial(trial_handler), trial_handler.trial_name
+        # After an agent that ended badly, `tb` grades whatever part of the tests had finished.
+        if results.is_resolved and name in self._unfinished_tests:
+            results.is_resolved, results.parser_results = None, None
+            results.failure_mode = FailureMode.TEST_TIMEOUT
+        if results.recording_path:
+            _mark(trial_handler.trial_paths.sessions_path / "agent.cast", self._markers.pop(name, []))
         return results
+
+
+def _mark(recording: Path, markers: list[tuple[float, str]]) -> None:
+    """Only once the container is gone, since this would write through a link that it planted."""
+    if recording.is_file() and not recording.is_symlink():
+        with suppress(OSError, ValueError, TypeError):  # A spoilt recording must not cost the verdict.
+            recording.with_suffix(".tmp").unlink(missing_ok=True)
+            AsciinemaHandler(markers, recording).merge_markers()
 
 
 @contextmanager

@@ -143,8 +143,15 @@ def _find(root: Path, taken: Taken) -> tuple[dict[Path, Result | None], dict[str
     return folders, listed
 
 
-def unfinished_trial(folder: Path, task_id: str = "", evidence: str = "") -> Trial:
+def _record_in(folder: Path) -> AgentRecord | None:
+    """None too where the agent worked and no call came through us, since it has a way of its own."""
     record = AgentRecord.load(folder)
+    unseen = record and not record.opening and (record.last_keys or Episodes(folder))
+    return None if unseen else record
+
+
+def unfinished_trial(folder: Path, task_id: str = "", evidence: str = "") -> Trial:
+    record = _record_in(folder)
     return Trial(
         task_id=task_id or redact(re.sub(r"\.\d+-of-\d+.*", "", folder.name)),
         cause=Cause.UNFINISHED,
@@ -157,7 +164,7 @@ def unfinished_trial(folder: Path, task_id: str = "", evidence: str = "") -> Tri
 
 
 def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
-    record = AgentRecord.load(folder)
+    record = _record_in(folder)
     verdicts = result.verdicts
     output = "" if result.is_resolved and verdicts else read_test_output(folder)
     checks = checks_with_messages(verdicts, output)
