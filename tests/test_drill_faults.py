@@ -38,8 +38,10 @@ def test_a_mishap_excuses_only_what_the_agent_would_be_blamed_for(tmp_path, mish
 
 def test_a_full_disk_fails_no_agent_and_ends_the_run(run, tmp_path, monkeypatch):
     failure = made_up("a", "wrong_answer", path=tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=0, free=0))
     with MachineWatch(run, on_engine=False) as watch:
-        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        assert list(watch.vet(failure)) == [failure], "this filesystem only keeps no count"
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**30, free=0))
         [trial] = watch.vet(failure)
     assert trial == mishaps.excused(failure), "a later reader would believe the failure"
     with pytest.raises(HarnessError, match=r"is full\. Make room"):

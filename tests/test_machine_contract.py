@@ -51,7 +51,7 @@ def test_a_container_killed_from_outside_is_not_the_agents_doing(kit, model, wor
 @on_each_harness
 def test_a_full_engine_fails_no_agent_and_ends_the_run(kit, model):
     """The drill fills a real one. Here the image's `stat` only says so."""
-    setup = "printf '#!/bin/sh\\necho 3 4096' > /usr/local/bin/stat; chmod +x /usr/local/bin/stat"
+    setup = "printf '#!/bin/sh\\necho 9999 3 4096' > /usr/local/bin/stat; chmod +x /usr/local/bin/stat"
     model.respond = give_up
     with pytest.raises(HarnessError, match=r"disk is full.*Make room.*engine's storage"):
         kit.adapter([flag_task(setup=setup)]).evaluate(tasks("flag"), SEED)

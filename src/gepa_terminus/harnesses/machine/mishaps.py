@@ -13,7 +13,7 @@ from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.trial import Trial
 
 FILE_NAME = "mishap.txt"
-LEAST_FREE_BYTES = 10 * 2**20
+_LEAST_FREE_BYTES = 10 * 2**20
 
 RESTARTED = "the Docker engine stopped during the trial"
 KILLED = "something outside the trial stopped one of its containers"
@@ -56,5 +56,10 @@ def excuse(trial: Trial, mishap: str) -> Trial:
 def full_folder(folder: Path) -> Path | None:
     """That folder's nearest existing one, or the temporary folder, if its disk is full."""
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    places = (nearest, Path(tempfile.gettempdir()))
-    return next((place for place in places if shutil.disk_usage(place).free < LEAST_FREE_BYTES), None)
+    disks = {place: shutil.disk_usage(place) for place in (nearest, Path(tempfile.gettempdir()))}
+    return next((place for place, disk in disks.items() if is_full(disk.total, disk.free)), None)
+
+
+def is_full(total_bytes: int, free_bytes: int) -> bool:
+    """A filesystem that keeps no count gives 0 for both."""
+    return total_bytes > 0 and free_bytes < _LEAST_FREE_BYTES

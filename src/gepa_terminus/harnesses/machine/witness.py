@@ -69,9 +69,10 @@ class Witness:
         if mishaps.full_folder(self._folder):
             mishaps.note(self._folder, mishaps.DISK_FULL)
         # Asked from inside, since the engine may be in a virtual machine.
-        match docker("exec", self._container, "stat", "-fc", "%a %S", "/").split():
-            case [blocks, size] if blocks.isdecimal() and size.isdecimal():
-                if int(blocks) * int(size) < mishaps.LEAST_FREE_BYTES:
+        match docker("exec", self._container, "stat", "-fc", "%b %a %S", "/").split():
+            case [_, _, _] as numbers if all(map(str.isdecimal, numbers)):
+                blocks, free_blocks, block_size = map(int, numbers)
+                if mishaps.is_full(blocks * block_size, free_blocks * block_size):
                     mishaps.note(self._folder, mishaps.ENGINE_DISK_FULL)
             case _:
                 self._engine_was_lost()
