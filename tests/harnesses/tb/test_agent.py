@@ -112,6 +112,27 @@ def test_tests_that_did_not_finish_or_start_are_no_pass(adapter_on, model):
     assert [trial.cause for trial in read_run("runs")] == [Cause.TESTS_TIMEOUT, Cause.TESTS_UNREADABLE]
 
 
+def test_a_shell_left_busy_for_the_tests_is_a_failure_and_no_free_retry(adapter_on, model):
+    model.respond = by_task(
+        late=lambda request: act(request, "sleep 600\n", seconds=100),
+        stuck=lambda request: act(request, "touch flag; cat\n", done=True).replace("true", "false", 1),
+        brief=lambda request: act(request, "sleep 5; touch flag\n", seconds=100),
+    )
+    names = ["late", "stuck", "brief"]
+    limits = zip(names, (3, 60, 3), strict=True)
+    adapter = adapter_on(*(flag_task(name, agent_seconds=limit, test_seconds=15) for name, limit in limits))
+    for name in names:
+        with Path("dataset", name, "task.yaml").open("a") as task:
+            task.write("run_tests_in_same_shell: true\n")
+
+    result = adapter.evaluate(tasks(*names), SEED)
+
+    assert [output["outcome"] for output in result.outputs] == ["failed", "failed", "solved"]
+    assert result.scores == [0, 0, 1]
+    late, stuck, _ = (output["reason"] for output in result.outputs)
+    assert "ran out of time" in late and "agent_left_its_shell_free_for_the_tests" in stuck
+
+
 def test_a_provider_that_stumbles_once_costs_no_trial(adapter_on, model):
     stumbles = {
         "outage": error(500, "Try again."),

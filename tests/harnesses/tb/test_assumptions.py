@@ -64,6 +64,9 @@ def test_tb_calls_what_we_patch_with_the_names_that_we_expect():
         "self._run_agent(session=session,agent=task_agent,trial_handler=trial_handler,)",
         "logging_dir=trial_handler.trial_paths.agent_logging_dir,timeout_sec=agent_timeout_sec,agent=agent,",
         "self._run_tests(terminal=terminal,session=session,trial_handler=trial_handler,)",
+        "self._parse_results(trial_handler=trial_handler,post_test_pane=post_test_pane,)",
+        "test_timeout_sec=self._global_test_timeout_sec",
+        "trial_handler.task.max_test_timeout_sec*self._global_timeout_multiplier",
         "self._run_trial(trial_handler)",
         'trial_handler.trial_paths.sessions_path/"agent.cast"',
     ]

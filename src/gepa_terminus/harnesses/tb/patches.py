@@ -14,6 +14,7 @@ from terminal_bench.handlers.trial_handler import TrialHandler
 from terminal_bench.harness import harness
 from terminal_bench.harness.models import TrialResults
 from terminal_bench.llms.lite_llm import LiteLLM
+from terminal_bench.parsers.base_parser import UnitTestStatus
 from terminal_bench.terminal.terminal import Terminal, spin_up_terminal
 from terminal_bench.terminal.tmux_session import TmuxSession
 from terminal_bench.utils.logger import logger
@@ -43,6 +44,7 @@ class SupervisingHarness(harness.Harness):
         super().__init__(**options)
         self._markers: dict[str, list[tuple[float, str]]] = {}
         self._unfinished_tests: set[str] = set()
+        self._blocked_shells: set[str] = set()
 
     def _create_agent_for_task(self, task_id: str) -> BaseAgent:
         return supervised(super()._create_agent_for_task(task_id))
@@ -68,13 +70,33 @@ class SupervisingHarness(harness.Harness):
         self, terminal: Terminal, session: TmuxSession, trial_handler: TrialHandler
     ) -> FailureMode:
         if trial_handler.task.run_tests_in_same_shell:
+            is_free = self._wait_for_shell(session, trial_handler)
             # The verdict is read off this screen, where the agent's own runs of pytest would count too.
             session.send_keys("-R")
             session.clear_history()
+            if not is_free:
+                self._blocked_shells.add(trial_handler.trial_name)
+                return FailureMode.NONE
         failure_mode = super()._run_tests(terminal, session, trial_handler)
         if failure_mode is FailureMode.TEST_TIMEOUT:
             self._unfinished_tests.add(trial_handler.trial_name)
         return failure_mode
+
+    def _wait_for_shell(self, session: TmuxSession, trial_handler: TrialHandler) -> bool:
+        """Tells a shell that the agent left busy, which is its failure, from tests that are slow."""
+        limit = trial_handler.task.max_test_timeout_sec * self._global_timeout_multiplier
+        try:
+            session.send_keys(
+                [":", "Enter"], block=True, max_timeout_sec=self._global_test_timeout_sec or limit
+            )
+        except TimeoutError:
+            return False
+        return True
+
+    def _parse_results(self, trial_handler: TrialHandler, post_test_pane: str) -> Any:
+        if trial_handler.trial_name in self._blocked_shells:
+            return {"agent_left_its_shell_free_for_the_tests": UnitTestStatus.FAILED}, FailureMode.NONE
+        return super()._parse_results(trial_handler, post_test_pane)
 
     def _run_trial(self, trial_handler: TrialHandler) -> TrialResults:
         results, name = super()._run_trial(trial_handler), trial_handler.trial_name
