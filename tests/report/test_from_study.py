@@ -6,7 +6,7 @@ from contextlib import closing
 import gepa
 import pytest
 
-from gepa_terminus import compare
+from gepa_terminus import HarnessError, compare
 from gepa_terminus.report import load_report
 from gepa_terminus.search.compare import run_in_turns
 from gepa_terminus.search.journal import HELD_OUT
@@ -134,6 +134,30 @@ def test_a_comparison_is_reported_only_while_its_pairs_are_plain(tmp_path):
         assert (verdict.stage, verdict.comparison) == ("comparison", comparison)
         compare(adapter, TEST[:1], "wait", "look, wait", n_attempts=1)
     assert not load_report(tmp_path / "study").findings.verdicts
+
+
+def test_a_comparison_has_no_verdict_until_all_that_it_planned_is_done(tmp_path):
+    def compared(prompt, n_attempts, credit=99):
+        trials = iter(range(credit, -99, -1))
+        with adapter_in(
+            tmp_path, lambda *asked: needs_habit(*asked) if next(trials) > 0 else "no_credit"
+        ) as a:
+            return compare(a, TEST, SEED, prompt, n_attempts=n_attempts)
+
+    def verdicts():
+        return [verdict.comparison for verdict in load_report(tmp_path / "study").findings.verdicts]
+
+    first = compared("look", 2)
+    with pytest.raises(HarnessError):
+        compared("look, wait", 2, credit=len(TEST) + 1)
+    assert verdicts() == [first]
+    assert "A comparison has no verdict yet" in shown(load_report(tmp_path / "study"))
+    compared("look, wait", 1)  # It costs nothing, and settles for less than was planned.
+    assert verdicts() == [first]
+
+    second = compared("look, wait", 2)
+    assert [comparison.interval for comparison in verdicts()] == [first.interval, second.interval]
+    assert "no verdict yet" not in shown(load_report(tmp_path / "study"))
 
 
 def test_a_study_that_has_no_trial_yet(tmp_path):

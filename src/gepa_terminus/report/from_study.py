@@ -10,20 +10,22 @@ from gepa_terminus.report.findings import Contender, Entry, Findings, SearchStat
 from gepa_terminus.report.tally import grouped
 from gepa_terminus.rollouts.job import SEARCH
 from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint, trial_key
+from gepa_terminus.search.compare import owed_attempts
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import HELD_OUT, Notes
 from gepa_terminus.search.lineage import SEED
 from gepa_terminus.task import TerminalBenchTask
-from gepa_terminus.trial import Trial
 
 _SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts")
 _MIXED_SETTINGS = "Some tasks ran under several agents, settings or task files, which are counted together."
+_UNFINISHED = "A comparison has no verdict yet: it is still running, or the same call will resume it."
 
 
 def read_study(folder: Path, title: str) -> Findings:
     reader = StudyReader(folder)
     # In this order, so that what a running search adds meanwhile never leaves one naming what the next lacks.
-    notes, stored, texts = Notes.read(reader), reader.trials(), reader.candidates()
+    notes, owed = Notes.read(reader), owed_attempts(reader)
+    stored, texts = reader.trials(), reader.candidates()
     candidates = {fingerprint(c.components): c for c in _proposed(notes)} if notes else {}
     searched = [(candidate_id, "") for candidate_id in candidates]
     for row in stored:
@@ -45,7 +47,7 @@ def read_study(folder: Path, title: str) -> Findings:
         Entry(row.trial, numbers[keys[place]], stages.get(place, _comparing(row) or rest))
         for place, row in enumerate(stored)
     ]
-    remarks = []
+    remarks = [_UNFINISHED] if owed else []
     if _mixes_settings([row for row, entry in zip(stored, entries, strict=True) if entry.stage is Stage.RUN]):
         remarks.append(_MIXED_SETTINGS)
     if any(entry.stage is Stage.EARLIER_HELD_OUT and entry.candidate != SEED for entry in entries):
@@ -56,7 +58,7 @@ def read_study(folder: Path, title: str) -> Findings:
         [_on_model(candidates[candidate_id], model) for candidate_id, model in numbers],
         in_study=True,
         search=_state(notes, entries) if notes else None,
-        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, entries, by_model)],
+        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, entries, by_model, owed)],
         remarks=remarks,
     )
 
@@ -154,16 +156,19 @@ def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Ver
         yield Verdict(Stage.HELD_OUT, SEED, ending.winner, comparison)
 
 
-def _comparisons(stored: list[Stored], entries: list[Entry], by_model: bool) -> Iterator[Verdict]:
+def _comparisons(
+    stored: list[Stored], entries: list[Entry], by_model: bool, owed: Counter[str]
+) -> Iterator[Verdict]:
     """A study does not say which prompts `compare` paired. That is plain only if one side never changed."""
     compared = [(row, entry) for row, entry in zip(stored, entries, strict=True) if _comparing(row)]
     for rows in grouped(compared, lambda pair: by_model and pair[0].trial.model_name).values():
-        sides: list[dict[int, list[Trial]]] = [{}, {}]
+        sides: list[dict[int, list[Stored]]] = [{}, {}]
         for row, entry in rows:
-            sides[row.purpose.endswith("/candidate")].setdefault(entry.candidate, []).append(row.trial)
+            sides[row.purpose.endswith("/candidate")].setdefault(entry.candidate, []).append(row)
         if min(map(len, sides)) != 1 or _mixes_settings([row for row, _ in rows]):
             continue
         for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
-            if shared := {trial.task_id for trial in before} & {trial.task_id for trial in after}:
-                paired = ([trial for trial in side if trial.task_id in shared] for side in (before, after))
+            shared = {row.trial.task_id for row in before} & {row.trial.task_id for row in after}
+            if shared and not any(row.key in owed for row in before + after):
+                paired = ([r.trial for r in side if r.trial.task_id in shared] for side in (before, after))
                 yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(*paired))

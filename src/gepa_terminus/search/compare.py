@@ -2,19 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import require_at_least
 from gepa_terminus.rollouts.job import Job
-from gepa_terminus.rollouts.pool import Account
-from gepa_terminus.rollouts.study import Study
+from gepa_terminus.rollouts.pool import Account, Pool
+from gepa_terminus.rollouts.study import Study, StudyReader
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.watch import plan_of_trials, watch_trials
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial
 
 SIDES = ("baseline", "candidate")
+_PURPOSE = "compare"
+_OWED_NOTE = "compare"
 
 
 def compare(
@@ -39,8 +42,35 @@ def compare(
     for side in sides:
         adapter.check(side, distinct)
     plan = plan_of_trials(adapter.pool, distinct, len(sides), n_attempts)
-    with watch_trials(adapter.pool, "Comparing", plan, _side_of, shown=progress) as tally:
-        return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, "compare", tally))
+    with (
+        _owing(adapter.pool, distinct, sides, n_attempts),
+        watch_trials(adapter.pool, "Comparing", plan, _side_of, shown=progress) as tally,
+    ):
+        return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, _PURPOSE, tally))
+
+
+def owed_attempts(study: StudyReader) -> Counter[str]:
+    """By trial key, the attempts that comparisons have set out to make and not yet finished."""
+    return Counter(study.note(_OWED_NOTE))
+
+
+@contextmanager
+def _owing(
+    pool: Pool, tasks: Sequence[TerminalBenchTask], sides: tuple[Candidate, Candidate], n_attempts: int
+) -> Iterator[None]:
+    """Keeps a report from giving a verdict early. An error leaves the attempts owed."""
+    if not (study := pool.study):
+        yield
+        return
+    named = zip(SIDES, sides, strict=True)
+    keys = {study.key(side, task, f"{_PURPOSE}/{name}") for name, side in named for task in tasks}
+    lacking = Counter({key: n_attempts for key in keys if not study.graded(key, n_attempts - 1)})
+    with pool.runtime.lock:
+        study.set_note(_OWED_NOTE, owed_attempts(study) | lacking)
+    yield
+    with pool.runtime.lock:
+        owed = owed_attempts(study).items()
+        study.set_note(_OWED_NOTE, {key: n for key, n in owed if key not in keys or n > n_attempts})
 
 
 def _side_of(job: Job) -> str:
