@@ -97,3 +97,19 @@ class Forgetful(Obedient):
 
     async def run(self, instruction, environment, context):
         await super().run(instruction.partition("\n\n")[0], environment, context)
+
+
+class Updated(Obedient):
+    """Takes the name of an agent that is held to one version. The latest is in a file of the host's."""
+
+    @staticmethod
+    def name():
+        return "codex"
+
+    def get_version_command(self):
+        return "cat /installed-agent/version"
+
+    async def install(self, environment):
+        await super().install(environment)
+        version = self._version or Path("latest").read_text()
+        await self.exec_as_root(environment, f"echo {version} > /installed-agent/version")

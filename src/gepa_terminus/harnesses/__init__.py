@@ -24,6 +24,8 @@ class Run:
     prompt_path: Path
     """The user's `instruction_prompt_path`, which agents of their own may read."""
     cancelled: Event = field(default_factory=Event)
+    pins: dict[str, str] = field(default_factory=dict)
+    """What the harness finds out and must then keep to, such as a version. A study's runs all share it."""
 
 
 class Harness(Protocol):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -155,6 +156,10 @@ class Pool:
     def expected_seconds(self, task_id: str) -> float:
         return self._seconds.get(task_id) or self.harness.tasks()[task_id].time_limit or 0
 
+    @cached_property
+    def _pins(self) -> dict[str, str]:
+        return self.study.pins() if self.study else {}
+
     def _reuse(self, order: Order, job: Job) -> bool:
         if self.study is None or job.fresh:
             return False
@@ -193,6 +198,7 @@ class Pool:
             slots=slots,
             folder=self._runs_dir / f"temp_gepa_run_{time.strftime('%Y%m%d%H%M%S')}_{uuid.uuid4().hex[:8]}",
             prompt_path=self._prompt_path,
+            pins=self._pins,
         )
         by_task = {job.task.task_id: job for job in jobs}
         flight = Flight(order, run, by_task, self.runtime.now(), self._health.calm)
@@ -218,6 +224,7 @@ class Pool:
         trial = trial.replace(model_name=model, usage=usage)
         if self.study:
             trial = self.study.add(flight.run.folder, trial)
+            self.study.keep_pins(self._pins)
         level = logging.WARNING if trial.outcome == "ungraded" and not job.cancelled else logging.INFO
         logger.log(level, "%s is %s. %s", trial.task_id, trial.outcome, trial.reason)
         with self.runtime.lock:

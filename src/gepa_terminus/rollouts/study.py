@@ -187,6 +187,13 @@ class Study(StudyReader):
         with _connect(self.folder) as database:
             database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
 
+    def pins(self) -> dict[str, str]:
+        return self.note(f"pins/{self._settings}") or {}
+
+    def keep_pins(self, pins: dict[str, str]) -> None:
+        if pins:
+            self.set_note(f"pins/{self._settings}", pins)
+
     def note_launch(self, folder: Path, jobs: Sequence[Job]) -> None:
         """Remember where trials will appear, in case this process dies before it has stored them."""
         candidate = dict(jobs[0].candidate)

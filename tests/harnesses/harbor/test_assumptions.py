@@ -6,6 +6,8 @@ Importing them takes seconds, so this runs with the slow tests, though it needs 
 import asyncio
 import inspect
 import os
+import re
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -73,6 +75,31 @@ def test_every_verdict_of_harbors_passes_through_one_method():
     source = inspect.getsource(Trial)
     assert source.count("verifier.verify()") == 1
     assert source.count("await self._verify_with_timeout(verifier, timeout_sec)") == 2
+
+
+def test_the_agents_that_we_hold_to_a_version_install_the_one_asked_for(tmp_path):
+    from harbor.agents.factory import AgentFactory
+    from harbor.environments.base import ExecResult
+    from harbor.models.trial.config import AgentConfig
+
+    from gepa_terminus.harnesses.harbor.agent_version import REINSTALLABLE, ask_for_version, installed_version
+
+    def agent_called(name, **options):
+        config = AgentConfig(name=name, model_name=MODEL, kwargs=options)
+        return AgentFactory.create_agent_from_config(config, logs_dir=tmp_path)
+
+    for name in REINSTALLABLE:
+        sandbox, agent = AsyncMock(), agent_called(name)
+        sandbox.exec.return_value = ExecResult(stdout="9.9.9", return_code=0)
+        ask_for_version(agent, "1.2.3")
+        asyncio.run(agent.install(sandbox))
+        assert re.search(r"(@|==)1\.2\.3", str(sandbox.exec.call_args_list)), name
+        assert installed_version(agent) == "1.2.3"
+
+    ask_for_version(chosen := agent_called("codex", version="2.0.0"), "1.2.3")
+    assert installed_version(chosen) == "2.0.0"
+    assert not installed_version(agent_called("codex", version="1.2.3 (and a warning)"))
+    assert not installed_version(agent_called("goose", version="1.2.3"))
 
 
 def test_langchain_asks_a_chat_model_for_what_ours_gives():

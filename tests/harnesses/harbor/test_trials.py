@@ -115,6 +115,20 @@ def test_an_installed_agent_gets_the_prompt_unchanged_through_its_template(works
     assert output["usage"]["cost"] > 0
 
 
+def test_a_study_keeps_its_installed_agent_at_the_first_version(workspace):
+    write_task(flag_task(), "dataset")
+    harness = Harbor("dataset", agent=f"{PARTS}:Updated")
+
+    def version_run(study, latest):
+        Path("latest").write_text(latest)
+        with TerminusAdapter(harness=harness, study_dir=study) as adapter:
+            [output] = adapter.evaluate(tasks("flag"), {"instruction_prompt": f"Since {latest}."}).outputs
+        return json.loads(Path(output["path"], "result.json").read_text())["agent_info"]["version"]
+
+    assert version_run("study", "1.0.0") == version_run("study", "1.1.0") == "1.0.0"
+    assert version_run("another", "1.1.0") == "1.1.0"
+
+
 def test_an_agent_that_drops_the_prompt_ends_the_run():
     with pytest.raises(HarnessError, match="did not reach the model unchanged"):
         adapter_for(flag_task(), agent=f"{PARTS}:Forgetful").evaluate(tasks("flag"), SEED)

@@ -18,6 +18,7 @@ from harbor.trial.hooks import TrialHookEvent
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
+from gepa_terminus.harnesses.harbor.agent_version import ask_for_version, installed_version
 from gepa_terminus.harnesses.harbor.episode import NothingToTest, SupervisedAgent
 from gepa_terminus.harnesses.harbor.forgery import remove_planted, verify_unforged
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
@@ -115,6 +116,7 @@ class Driver:
             self.plan.folder.joinpath("trial.log").touch()
             self.record.save(self.plan.folder)
             return
+        ask_for_version(self.trial.agent, self.plan.agent_version)
         if isinstance(self.trial.agent, SupervisedAgent):
             self.trial.agent.attach(self.record, self.plan.folder)
         if isinstance(self.trial.agent, HostBridge):
@@ -138,6 +140,8 @@ class Driver:
 
     async def _on_event(self, hook: TrialHookEvent) -> None:
         agent = self.trial.agent
+        if hook.event is TrialEvent.AGENT_START:
+            self.record.agent_version = installed_version(agent)
         if hook.event is not TrialEvent.CANCEL:
             self.record.phase = hook.event.value
             self.record.save(self.plan.folder)

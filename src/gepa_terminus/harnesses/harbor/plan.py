@@ -45,6 +45,8 @@ class Plan(BaseModel):
     instruction: str
     candidate: dict[str, str]
     model_name: str
+    agent_version: str
+    """Of an installed agent in earlier trials. Empty if there is none to keep to."""
     reward_key: str | None
     prompt_file: Path | None
     skills: list[Path]

@@ -11,6 +11,7 @@ class TrialRecord(AgentRecord):
 
     task_id: str = ""
     instruction: str = ""
+    agent_version: str = ""
     reward_key: str | None = None
     phase: str = ""
     """Harbor's latest event, such as `agent-start`."""

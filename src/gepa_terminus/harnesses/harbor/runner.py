@@ -33,6 +33,7 @@ from gepa_terminus.harnesses.harbor.plan import (
     Plan,
     Setup,
 )
+from gepa_terminus.harnesses.harbor.record import TrialRecord
 from gepa_terminus.harnesses.machine.engine import require_engine
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.machine.watch import MachineWatch
@@ -45,6 +46,7 @@ from gepa_terminus.usage import Usage
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.03
+_VERSION_PIN = "agent version"
 
 
 class Harbor:
@@ -195,7 +197,7 @@ class Harbor:
                         attempt.stop()
                     if attempt.has_ended():
                         running.remove(attempt)
-                        yield from machine.vet(self._conclude(attempt))
+                        yield from machine.vet(self._conclude(attempt, run))
         finally:
             for attempt in running:
                 attempt.stop()
@@ -212,6 +214,7 @@ class Harbor:
             instruction=task.instruction,
             candidate=dict(run.candidate),
             model_name=run.model_name,
+            agent_version=run.pins.get(_VERSION_PIN, ""),
             reward_key=self.reward_key,
             prompt_file=run.folder / PROMPT_FILE if PROMPT in run.candidate else None,
             skills=skills,
@@ -223,13 +226,16 @@ class Harbor:
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
         return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
 
-    def _conclude(self, attempt: Attempt) -> Trial:
+    def _conclude(self, attempt: Attempt, run: Run) -> Trial:
         if error := read_text(attempt.plan.folder, AGENT_ERROR_FILE):
             raise HarnessError(
                 f"Cannot build the agent {self.agent} for the model {attempt.plan.model_name}. "
                 f"Check agent_kwargs and the model's name. The agent said: {error}"
             )
-        return attempt.trial()
+        trial, record = attempt.trial(), TrialRecord.load(attempt.plan.folder)
+        if record and record.agent_version and trial.outcome != "ungraded":  # A broken release is not kept.
+            run.pins.setdefault(_VERSION_PIN, record.agent_version)
+        return trial
 
     def activity(self, run: Run, task_id: str) -> Activity:
         return activity_of(run, task_id)
