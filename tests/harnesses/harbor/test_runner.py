@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import shutil
 import subprocess
 
@@ -40,6 +41,14 @@ def test_a_multi_step_task_is_described_whole_and_a_canary_is_left_out(dataset):
     described = Harbor(dataset).tasks()
     assert (described["flag"].instruction, described["steps"].time_limit) == ("Do it.", 20)
     assert "first step" in described["steps"].instruction and "second step" in described["steps"].instruction
+
+
+def test_a_task_without_a_time_limit_has_a_watchdog_once_it_is_given_one(workspace):
+    config = write_task(flag_task(agent_seconds=77, test_seconds=10), "dataset") / "task.toml"
+    config.write_text(re.sub(r"timeout_sec = 77.*", "", config.read_text()))
+    for agent, allowed in (({}, None), ({"override_timeout_sec": 3600}, 3610)):
+        harness = Harbor("dataset", environment=FARAWAY, trial_config={"agent": agent})
+        assert harness._inspect().longest_seconds == {"flag": allowed}
 
 
 @pytest.mark.parametrize(
