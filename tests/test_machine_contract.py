@@ -1,7 +1,10 @@
 """What every harness makes of a machine that fails a trial. Only the model is scripted."""
 
+import errno
+import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import docker
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from gepa_terminus import BASE_IMAGE, Cause, HarnessError, read_run
 from gepa_terminus.harnesses.machine import mishaps, witness
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
+from gepa_terminus.harnesses.origin import PROMPT_FILE
 from tests.support.kits import KITS, eventually, sandbox_of, sandboxes_of, task_of
 from tests.support.scripted import act, flag_task, give_up, solve, tasks
 
@@ -58,6 +62,24 @@ def test_a_full_engine_fails_no_agent_and_ends_the_run(kit, model):
     assert [trial.cause for trial in read_run("runs")] == [Cause.DISK_FULL]
 
 
+@pytest.mark.parametrize(
+    ("kit", "file_name"),
+    [(kit, name) for kit in KITS for name in ("prompt.txt", PROMPT_FILE)] + [("tb", "overrides.yaml")],
+)
+def test_a_disk_that_fills_as_a_run_starts_is_named_with_the_cure(kit, file_name, model, monkeypatch):
+    adapter, open_ = KITS[kit].adapter([flag_task()], instruction_prompt_path="prompt.txt"), Path.open
+
+    def open_on_full_disk(path, mode="r", *args, **options):
+        if path.name == file_name and "w" in mode:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return open_(path, mode, *args, **options)
+
+    monkeypatch.setattr(Path, "open", open_on_full_disk)
+    with pytest.raises(HarnessError, match=r"disk is full.*Make room"):
+        adapter.evaluate(tasks("flag"), SEED)
+    assert not model.requests
+
+
 @pytest.fixture
 def sandbox(workspace):
     """A container with a memory limit, in a project of the same name."""
@@ -87,6 +109,16 @@ def test_a_process_killed_for_memory_is_the_agents_doing_only_under_a_limit(sand
     assert eventually(lambda: sandbox.exec_run("tail /dev/zero") and "inspect" in asked, seconds=30)
     watching.close()
     assert noted() == ("" if limited else mishaps.OUT_OF_MEMORY)
+
+
+@pytest.mark.parametrize("free_bytes", [0, 2**30])
+def test_a_sandbox_that_starts_no_process_is_excused_only_by_a_full_engine(sandbox, monkeypatch, free_bytes):
+    storage, measure = docker.from_env().info()["DockerRootDir"], shutil.disk_usage
+    disk = SimpleNamespace(total=2**31, free=free_bytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda place: disk if place == storage else measure(place))
+    sandbox.exec_run(["sh", "-c", 'rm "$(command -v stat)"'])
+    witness.Witness(sandbox.name, sandbox.name, Path()).close()
+    assert noted() == ("" if free_bytes else mishaps.ENGINE_DISK_FULL)
 
 
 @pytest.mark.parametrize("engine_answers", [True, False])

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 
 _POLL_SECONDS = 0.05
 _guard = threading.Lock()
@@ -57,6 +58,7 @@ def _lock_and_write(path: Path, prompt: str) -> FileLock:
         raise
     except OSError as error:
         lock.release()
+        raise_if_out_of_room(error)
         raise HarnessError(
             f"Cannot write the prompt ({error}). Choose another instruction_prompt_path."
         ) from None

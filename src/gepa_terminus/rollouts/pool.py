@@ -18,6 +18,7 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, StudyError
 from gepa_terminus.harnesses import Harness, Run
 from gepa_terminus.harnesses.machine.engine import found_no_network
+from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job
@@ -95,8 +96,9 @@ class Pool:
         try:
             try:
                 yield order
-            except Exception:
+            except Exception as error:
                 self._let_paid_trials_end(order)
+                raise_if_out_of_room(error)
                 raise
         except BaseException:
             with self.runtime.lock:

@@ -9,6 +9,7 @@ from gepa import GEPAResult
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import BudgetError, require_at_least
+from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.progress.text import Spent
 from gepa_terminus.reflection.leaks import LeakScreen
 from gepa_terminus.reflection.lm import ReflectionLM, Reflector
@@ -172,12 +173,13 @@ class Search:
             gepa_result, ending = self._search(gepa_options)
             winner = self.lineage.proposals[ending.winner].candidate
             comparison, ending.tested = self._test.run(winner, ending)
+            self.journal.save(ending.winner)
         except BaseException as error:
+            raise_if_out_of_room(error)
             if not self.adapter.study and (leader := self.journal.notes.leader) != SEED:
                 best = self.lineage.proposals[leader].candidate
                 error.add_note(f"With a study_dir this search could go on. Its leader, untested, was {best}")
             raise
-        self.journal.save(ending.winner)
         reflection = self.budget.reflection_usage
         return Result(
             best_candidate=dict(winner),

@@ -3,12 +3,14 @@
 Each is noted in the trial's folder, where the container cannot reach, so that every reader excuses it.
 """
 
+import errno
 import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from gepa_terminus.causes import Cause
+from gepa_terminus.causes import RULES, Cause
+from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.trial import Trial
 
@@ -56,10 +58,22 @@ def excuse(trial: Trial, mishap: str) -> Trial:
 def full_folder(folder: Path) -> Path | None:
     """That folder's nearest existing one, or the temporary folder, if its disk is full."""
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    disks = {place: shutil.disk_usage(place) for place in (nearest, Path(tempfile.gettempdir()))}
-    return next((place for place, disk in disks.items() if is_full(disk.total, disk.free)), None)
+    return next(filter(is_on_full_disk, (nearest, Path(tempfile.gettempdir()))), None)
+
+
+def is_on_full_disk(place: str | Path) -> bool:
+    with suppress(OSError):
+        disk = shutil.disk_usage(place)
+        return is_full(disk.total, disk.free)
+    return False
 
 
 def is_full(total_bytes: int, free_bytes: int) -> bool:
     """A filesystem that keeps no count gives 0 for both."""
     return total_bytes > 0 and free_bytes < _LEAST_FREE_BYTES
+
+
+def raise_if_out_of_room(error: BaseException) -> None:
+    """A disk can fill between any check and the next write, and a quota or the inodes can run out unseen."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise HarnessError(f"A disk is full ({error}). {RULES[Cause.DISK_FULL].cure}") from error

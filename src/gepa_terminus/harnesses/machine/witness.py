@@ -74,8 +74,10 @@ class Witness:
                 blocks, free_blocks, block_size = map(int, numbers)
                 if mishaps.is_full(blocks * block_size, free_blocks * block_size):
                     mishaps.note(self._folder, mishaps.ENGINE_DISK_FULL)
-            case _:
-                self._engine_was_lost()
+            case _ if not self._engine_was_lost():
+                # An engine on this machine needs room on its disk to start even that process.
+                if mishaps.is_on_full_disk(docker("info", "--format={{.DockerRootDir}}").strip()):
+                    mishaps.note(self._folder, mishaps.ENGINE_DISK_FULL)
 
     def _engine_was_lost(self) -> bool:
         if lost := engine_start() != self._start and not self._closed.is_set():

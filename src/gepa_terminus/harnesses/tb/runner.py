@@ -24,6 +24,7 @@ from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.harnesses.digests import digest_of
 from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.machine.engine import require_engine
+from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb.activity import activity_of
@@ -190,6 +191,7 @@ class TerminalBench:
             version = self._digest_of(source)[:16]
             stage_task(source, dataset, owner=owner, version=version, record=self.record)
         except (OSError, yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+            raise_if_out_of_room(error)
             return f"{source} is not a whole task: {describe(error)}"
         return ""
 
