@@ -1,6 +1,9 @@
 """How the pool and the study answer the drill's faults of the machine, without an engine."""
 
+import fcntl
+import os
 import shutil
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -8,6 +11,7 @@ import pytest
 
 from gepa_terminus import HarnessError
 from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.launcher import Call, Command, Launcher
 from gepa_terminus.harnesses.machine import ledger, mishaps
 from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.replies import billed_usage
@@ -125,3 +129,26 @@ def test_a_studys_orphans_are_removed_and_nobody_elses(tmp_path, monkeypatch):
 
     assert [name for name, entry in entries.items() if entry.scratch.exists()] == ["theirs", "alive"]
     assert [PLANTED_KEY in (tmp_path / name / "agent.log").read_text() for name in entries] == [0, 1, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid")
+def test_only_a_live_supervisor_keeps_others_from_cleaning_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    entry = ledger.Entry(label="owner", prefix="ours" * 3, scratch=tmp_path / "gepa-terminus-ours")
+    entry.scratch.mkdir()
+    os.mkfifo(tmp_path / "pipe")
+    stray = "import os; os.system('setsid -w cat pipe')"
+    call, log = Call(function="builtins:exec", args=[stray]), entry.scratch / "console.log"
+    child = Launcher(preload="json").start(Command(call=call, cwd=tmp_path, log=log))
+    with (tmp_path / "pipe").open("w"):  # The stray lives for as long as this is open.
+        ledger.remove_stranded([entry], patience=0)
+        assert entry.scratch.exists()
+        child.stop()
+
+        # Another thread's fork holds what an asker has open, and so its lock, until that fork execs.
+        forked, flock = [], fcntl.flock
+        monkeypatch.setattr(fcntl, "flock", lambda f, how: (flock(f, how), forked.append(os.dup(f.fileno()))))
+        ledger.remove_stranded([entry], patience=5)
+        for descriptor in forked:
+            os.close(descriptor)
+        assert not entry.scratch.exists()

@@ -62,7 +62,8 @@ def _supervise(connection: Connection) -> None:
 
 def _adopt_surroundings(command: Command) -> None:
     log = os.open(command.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-    fcntl.flock(log, fcntl.LOCK_SH)  # Tells the ledger that somebody will clean up.
+    # Tells the ledger that somebody will clean up. On `log`, any stray program would inherit the lock.
+    fcntl.flock(os.open(command.log, os.O_WRONLY), fcntl.LOCK_EX)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.chdir(command.cwd)

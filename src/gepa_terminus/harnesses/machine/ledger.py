@@ -93,10 +93,11 @@ def remove_stranded(entries: list[Entry], patience: float) -> None:
 
 
 def _is_supervised(entry: Entry) -> bool:
-    """A supervisor holds a lock on its command's log."""
+    """A supervisor holds the exclusive lock on its command's log. Asking takes a shared one, which no other
+    asker can mistake for that."""
     try:
         with (entry.scratch / "console.log").open() as log:
-            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(log, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False

@@ -18,6 +18,8 @@ from gepa_terminus.harnesses.machine.engine import (
 from gepa_terminus.trial import Trial
 
 _NETWORK_PAUSE_SECONDS = 10
+_EXIT_SECONDS = 1
+"""A dying process may hang up before it lets go of its lock."""
 
 
 class MachineWatch:
@@ -39,7 +41,7 @@ class MachineWatch:
         with suppress(HarnessError):  # The next run says that the engine is gone.
             unswept = any(entry.scratch.exists() for entry in self._entries)
             if self._troubled or unswept or self._engine_once_up() != self._start:
-                ledger.remove_stranded(self._entries, patience=0)
+                ledger.remove_stranded(self._entries, _EXIT_SECONDS)
 
     def note(self, label: str, prefix: str, scratch: Path) -> None:
         """Call before putting anything on the engine."""
