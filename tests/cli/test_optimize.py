@@ -1,3 +1,4 @@
+import itertools
 import logging
 from pathlib import Path
 
@@ -24,8 +25,12 @@ def test_it_shows_the_plan_then_the_verdict_and_how_to_use_the_prompt(cli, harne
     assert "Take care." in Path("out/report.html").read_text()
 
 
-def test_the_same_command_resumes_without_a_study_option(cli, harness, teacher):
-    behave = harness.behave
+def test_the_same_command_resumes_without_a_study_option(cli, harness, monkeypatch):
+    # One text over and over could cut the search short, and the same command would then carry it on.
+    behave, numbers = harness.behave, itertools.count()
+    monkeypatch.setattr(
+        Reflector, "__call__", lambda *_: Reply(f"```\nTake care {next(numbers)}.\n```", Usage())
+    )
 
     def runs_dry(prompt, task):
         return made_up(task, "no_credit") if len(harness.calls) == 6 else behave(prompt, task)
