@@ -27,6 +27,7 @@ HARNESSES = {path.parent.name for path in ROOT.glob("harnesses/*/runner.py")}
 # The only imports of a harness's folder from outside it, apart from the package's list of public names.
 DOORS = {
     "adapter": {"tb.runner"},
+    "cli.app": {"tb.program"},
     "deepagents": {"harbor.host.sandbox"},
     "harnesses.authoring": {f"{name}.authoring" for name in HARNESSES},
     "harnesses.reading": {f"{name}.{part}" for name in HARNESSES for part in ("reader", "origin")},

@@ -18,12 +18,14 @@ SIZES = {"1 task": [1], "3 tasks": [3], "3 batches of 3": [3, 3, 3], "24 tasks":
 
 
 def reference_adapter() -> Any:
-    """gepa's own adapter, with only its command-line flags repaired."""
+    """gepa's own adapter, with only its command-line flags and the `tb` program repaired."""
     from gepa.adapters.terminal_bench_adapter import terminal_bench_adapter as module
 
     def run(command: list[str], **options: Any) -> Any:
         repaired = ["--model" if word == "--model-name" else word for word in command[6:]]
-        return subprocess.run([*command[:2], "--dataset-path", "tasks", *repaired], **options)
+        return subprocess.run(
+            ["gepa-terminus", *command[:2], "--dataset-path", "tasks", *repaired], **options
+        )
 
     module.subprocess = mock.Mock(run=run, CalledProcessError=subprocess.CalledProcessError)
     Path("prompt-templates").mkdir()

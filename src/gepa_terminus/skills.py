@@ -52,7 +52,7 @@ def front_matter(text: str) -> dict[str, str]:
     header = _FRONT_MATTER.match(text)
     try:
         fields = yaml.safe_load(header[1]) if header else None
-    except (yaml.YAMLError, ValueError):
+    except yaml.YAMLError, ValueError:
         return {}
     listed = {key: fields.get(key) for key in ("name", "description")} if isinstance(fields, dict) else {}
     return listed if all(isinstance(value, str) for value in listed.values()) else {}  # type: ignore[return-value]

@@ -122,7 +122,7 @@ class Trial(BaseModel):
             model = f" (model {self.model_name})" if self.model_name else ""
             raise HarnessError(f"{self.rule.words}{model}. {self.rule.cure} The error was: {self.evidence}")
 
-    def replace(self, **changes: Any) -> "Trial":
+    def replace(self, **changes: Any) -> Trial:
         """A copy with some of the constructor's arguments changed."""
         fields = {field.alias or name: getattr(self, name) for name, field in Trial.model_fields.items()}
         return Trial(**fields | changes)

@@ -25,7 +25,7 @@ class Usage(BaseModel):
         """The cost, for people to read."""
         return "unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 0.1 else 2}f}"
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,

@@ -59,7 +59,8 @@ def dataset(tmp_path_factory):
 def tb_run(dataset, output, *options):
     """Run every task, and return the run's folder and each task's `is_resolved`."""
     run = output / f"starter-{uuid.uuid4().hex[:8]}"
-    command = [Path(sys.executable).with_name("tb"), "run", "--no-cleanup", "--dataset-path", dataset]
+    command = [Path(sys.executable).with_name("gepa-terminus"), "tb", "run"]
+    command += ["--no-cleanup", "--dataset-path", dataset]
     command += ["--output-path", output, "--run-id", run.name, "--n-concurrent", "4", *options]
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENAI_API_KEY": "stand-in"}
     subprocess.run(command, env=os.environ | offline, cwd=output, check=True)

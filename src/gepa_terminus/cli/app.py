@@ -157,13 +157,32 @@ def tasks(
     split: o.Split = o.DEFAULT_SPLIT,
     seed: o.Seed = 0,
     ids: Annotated[bool, o.flag(o.OUTPUT, "--ids", help="Only the ids, as --task-file takes them.")] = False,
+    check: Annotated[
+        bool, o.flag(o.CHECK, "--check", help="Run each task's solution, and an agent that does nothing.")
+    ] = False,
+    attempts: Annotated[int, o.option(o.CHECK, min=1, metavar="N", help="Trials of each of the two.")] = 2,
+    n_concurrent: o.Concurrency = 6,
+    environment: o.Environment = "docker",
+    output: Annotated[
+        Path, o.option(o.CHECK, metavar="FILE", help="Where the sound tasks are listed, for --task-file.")
+    ] = Path("sound-tasks.txt"),
     as_json: o.Json = False,
+    quiet: o.Quiet = False,
 ) -> None:
-    """List a dataset's tasks, and the set that optimize would put each in."""
-    with session(as_json=as_json) as out:
+    """List a dataset's tasks, and the set that optimize would put each in.
+
+    With --check, find the tasks that are broken. That needs Docker, and no model.
+    """
+    with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import listing, setup
 
-        listing.tasks(out, setup.Setup(**vars(chosen)), split=split, seed=seed, ids=ids)
+        given = setup.Setup(
+            **vars(chosen), attempts=attempts, n_concurrent=n_concurrent, environment=environment
+        )
+        if check:
+            listing.check(out, given, output=output)
+        else:
+            listing.tasks(out, given, split=split, seed=seed, ids=ids)
 
 
 @app.command()
@@ -188,19 +207,24 @@ def demo(
 
 
 @app.command()
+@o.spread
 def doctor(
+    *,
     model: Annotated[
         list[str] | None,
         o.option(o.AGENT, "--model", "-m", metavar="NAME", help="A model to call once. Repeatable."),
     ] = None,
+    harness: Annotated[Literal["tb", "harbor"], o.option(o.AGENT, help="Whose agent makes the call.")] = "tb",
+    agent: o.AgentOptions,
     n_concurrent: o.Concurrency = 6,
     as_json: o.Json = False,
 ) -> None:
     """Check Docker, its networks, the disk, your keys and a model, with a cure for each fault."""
     with session(as_json=as_json) as out:
-        from gepa_terminus.cli import machine
+        from gepa_terminus.cli import machine, setup
 
-        machine.doctor(out, models=model or [], n_concurrent=n_concurrent)
+        given = setup.Setup(**vars(agent), harness=harness, n_concurrent=n_concurrent)
+        machine.doctor(out, given, models=model or [])
 
 
 @app.command()
@@ -216,3 +240,13 @@ def clean(
         from gepa_terminus.cli import machine
 
         machine.clean(out, dry_run=dry_run)
+
+
+@app.command(
+    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
+def tb(context: typer.Context) -> None:
+    """Run Terminal-Bench's own tb program, which does not start by itself on Python 3.14."""
+    from gepa_terminus.harnesses.tb import program
+
+    program.app(context.args, prog_name="gepa-terminus tb")

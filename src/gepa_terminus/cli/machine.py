@@ -15,6 +15,7 @@ from rich.text import Text
 
 from gepa_terminus.causes import RULES, cause_of_provider_error
 from gepa_terminus.cli.session import Session, Status
+from gepa_terminus.cli.setup import Setup
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.files import parse_object
@@ -40,8 +41,8 @@ class Finding(NamedTuple):
     cure: str = ""
 
 
-def doctor(out: Session, *, models: list[str], n_concurrent: int) -> None:
-    findings = [*_engine(n_concurrent), _disk("disk", Path.cwd(), "Free some space."), _harbor()]
+def doctor(out: Session, setup: Setup, *, models: list[str]) -> None:
+    findings = [*_engine(setup.n_concurrent), _disk("disk", Path.cwd(), "Free some space."), _harbor()]
     for model_name in dict.fromkeys(models):
         findings += _model(model_name)
     if not models:

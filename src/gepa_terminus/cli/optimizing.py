@@ -116,11 +116,11 @@ def _command(harness: Harness, model_name: str, prompt_file: Path) -> str | None
         command = harness.command(model_name, prompt_file)
     except ValueError:
         return None
-    # pipx and `uv tool` put our command on the PATH, but not those of our dependencies.
-    for program in ("tb", "harbor"):
+    # An environment may not be activated, and `uv tool` puts no dependency's command on the PATH.
+    for program, words in (("gepa-terminus", "tb run --"), ("harbor", "run --")):
         ours = shutil.which(program, path=sysconfig.get_path("scripts"))
         if ours and ours != shutil.which(program):
-            command = command.replace(f"{program} run --", f"{shlex.quote(ours)} run --", 1)
+            command = command.replace(f"{program} {words}", f"{shlex.quote(ours)} {words}", 1)
     return command
 
 

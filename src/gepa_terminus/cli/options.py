@@ -44,7 +44,7 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
     return gather
 
 
-TASKS, AGENT, BUDGET, OUTPUT = "Tasks", "Agent", "Budget", "Output"
+TASKS, AGENT, BUDGET, CHECK, OUTPUT = "Tasks", "Agent", "Budget", "Check", "Output"
 
 
 @dataclass
@@ -77,10 +77,13 @@ class TaskOptions:
 Concurrency = Annotated[
     int, option(BUDGET, "--n-concurrent", "-n", min=1, metavar="N", help="Trials that run at once.")
 ]
+Environment = Annotated[
+    str, option(AGENT, metavar="NAME", help="Where Harbor runs sandboxes, such as modal.")
+]
 
 
 @dataclass
-class RunOptions:
+class AgentOptions:
     agent: Annotated[
         str | None,
         option(AGENT, metavar="NAME", help="terminus-1, terminus-2, one of Harbor's, or module:Class."),
@@ -89,6 +92,13 @@ class RunOptions:
         list[str] | None,
         option(AGENT, "--agent-kwarg", "-k", metavar="KEY=VALUE", help="An option of the agent. Repeatable."),
     ] = None
+    api_base: Annotated[
+        str | None, option(AGENT, metavar="URL", help="The model's server, such as http://localhost:8000/v1.")
+    ] = None
+
+
+@dataclass
+class RunOptions(AgentOptions):
     agent_reads: Annotated[
         Path | None,
         option(
@@ -97,9 +107,7 @@ class RunOptions:
             help="The fixed file that your own agent reads its prompt from. Overwritten.",
         ),
     ] = None
-    environment: Annotated[
-        str, option(AGENT, metavar="NAME", help="Where Harbor runs sandboxes, such as modal.")
-    ] = "docker"
+    environment: Environment = "docker"
     n_concurrent: Concurrency = 6
     price: Annotated[
         list[str] | None,

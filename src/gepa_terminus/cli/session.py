@@ -120,7 +120,7 @@ def session(*, as_json: bool, quiet: bool = False) -> Iterator[Session]:
         except KeyboardInterrupt as interrupt:
             number = interrupt.args[0] if isinstance(interrupt, _Signalled) else signal.SIGINT
             raise this.fail("Stopped.", 128 + number) from None
-        except (BrokenPipeError, typer.Exit):
+        except BrokenPipeError, typer.Exit:
             raise
         except Exception as error:
             status = next(

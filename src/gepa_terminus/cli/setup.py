@@ -56,9 +56,14 @@ class Setup(TaskOptions, RunOptions):
         return self.harness or harness_for(self.dataset)
 
     @cached_property
+    def agent_kwargs(self) -> dict[str, Any]:
+        address = {"api_base": self.api_base} if self.api_base else {}
+        return inputs.parse_kwargs(self.agent_kwarg or []) | address
+
+    @cached_property
     def runner(self) -> Harness:
         options: dict[str, Any] = {"agent": self.agent} if self.agent else {}
-        options["agent_kwargs"] = inputs.parse_kwargs(self.agent_kwarg or [])
+        options["agent_kwargs"] = self.agent_kwargs
         if self.harness_name == "harbor":
             return gepa_terminus.Harbor(self.dataset, environment=self.environment, **options)
         if self.environment != "docker":
@@ -88,14 +93,14 @@ class Setup(TaskOptions, RunOptions):
             return self.study.expanduser()
         local = Path(self.dataset).expanduser()
         dataset = local.resolve().name if local.is_dir() else self.dataset
-        agent = [self.agent, inputs.parse_kwargs(self.agent_kwarg or []), self.environment]
+        agent = [self.agent, self.agent_kwargs, self.environment]
         digest = fingerprint([dataset, self.harness_name, self.task_ids, self.model, agent, *identity])
         model = re.sub(r"[^a-z0-9.]+", "-", self.model.rpartition("/")[2].lower())[:40].strip("-.")
         return Path("studies", f"{command}-{model}-{digest[:8]}")
 
     def adapter(
         self, study: Path, *, reads: list[Path | None], writes: list[Path | None], **options: Any
-    ) -> "gepa_terminus.TerminusAdapter":
+    ) -> gepa_terminus.TerminusAdapter:
         """`reads` and `writes` are the command's own files, of which none may be both."""
         if not self.model.strip():
             raise ValueError("--model is empty. Give a litellm name, such as openai/gpt-5-mini.")

@@ -116,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
                 json.loads(payload), self.headers.get("Authorization", "").removeprefix("Bearer ")
             )
             prompt = "".join(message["content"] for message in request.messages)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return error(400, "The body must be a JSON object with a list of chat messages.")
         try:
             answer = self._respond(request)

@@ -27,7 +27,7 @@ def _read(folder: Path, name: str | Path, limit: int, *, or_its_end: bool) -> by
             return os.pread(descriptor, min(found.st_size, limit), max(0, found.st_size - limit))
         finally:
             os.close(descriptor)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return b""
 
 
@@ -47,7 +47,7 @@ def parse_object(text: Any) -> dict[str, Any]:
     """The JSON object that `text` holds; empty if it holds anything else."""
     try:
         parsed = json.loads(text)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return {}
     return parsed if isinstance(parsed, dict) else {}
 
@@ -55,5 +55,5 @@ def parse_object(text: Any) -> dict[str, Any]:
 def seconds_between(start: Any, end: Any) -> float | None:
     try:
         return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

@@ -18,7 +18,7 @@ class Origin(NamedTuple):
     options: str = ""
 
     @classmethod
-    def of(cls, run: Path, agent: Any, options: Any, other_prompt: Any) -> "Origin":
+    def of(cls, run: Path, agent: Any, options: Any, other_prompt: Any) -> Origin:
         """`other_prompt` is what the harness itself recorded, for a run that was not ours."""
         prompt = read_text(run, PROMPT_FILE) or other_prompt
         components = {PROMPT: str(prompt)} if prompt else {}

@@ -58,7 +58,7 @@ class RecordedRuns:
     def settings(self) -> Mapping[str, Any]:
         return {"harness": "recorded runs", "path": self.path}
 
-    def run(self, run: Run) -> Generator[Trial, None, None]:
+    def run(self, run: Run) -> Generator[Trial]:
         for task_id in run.task_ids:
             yield self._next(_components(run.candidate), task_id, run.model_name)
 

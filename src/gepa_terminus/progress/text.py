@@ -50,12 +50,12 @@ class Spent(NamedTuple):
     known: float = 0
     left_out: int = 0
 
-    def plus(self, trial: Trial) -> "Spent":
+    def plus(self, trial: Trial) -> Spent:
         cost = trial.usage.cost
         return Spent(self.known + (cost or 0), self.left_out + (cost is None))
 
     @classmethod
-    def on(cls, trials: Iterable[Trial]) -> "Spent":
+    def on(cls, trials: Iterable[Trial]) -> Spent:
         return reduce(cls.plus, trials, cls())
 
     @property

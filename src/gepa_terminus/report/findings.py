@@ -53,7 +53,7 @@ class Verdict(NamedTuple):
     stage: Stage
     baseline: int
     candidate: int
-    comparison: "Comparison"
+    comparison: Comparison
 
 
 @dataclass(frozen=True)

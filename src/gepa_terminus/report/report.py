@@ -34,7 +34,7 @@ class Report:
         entries = [Entry(trial, models.index(trial.model_name)) for trial in given]
         return cls(Findings("Evaluation", entries, [Contender(m or "Trials", components) for m in models]))
 
-    def show(self, console: "Console | None" = None) -> None:
+    def show(self, console: Console | None = None) -> None:
         """Print a row for each task, the solve rates, the cost and the verdict."""
         from rich import get_console
 

@@ -57,7 +57,7 @@ class Tally:
         self.ungraded = len(self.trials) - len(self.graded)
 
     @cached_property
-    def by_task(self) -> dict[str, "Tally"]:
+    def by_task(self) -> dict[str, Tally]:
         groups = grouped(self.trials, lambda trial: trial.task_id)
         return {task_id: Tally(groups[task_id]) for task_id in sorted(groups)}
 
@@ -65,7 +65,7 @@ class Tally:
     def graded_tasks(self) -> set[str]:
         return {trial.task_id for trial in self.graded}
 
-    def on(self, task_ids: set[str]) -> "Tally":
+    def on(self, task_ids: set[str]) -> Tally:
         return Tally(trial for trial in self.trials if trial.task_id in task_ids)
 
     @cached_property

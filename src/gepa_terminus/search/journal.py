@@ -24,7 +24,7 @@ class Manifest(BaseModel):
     earlier_trials: int
     """How many trials the study held when the search began. Its budget is not charged for those."""
 
-    def changes_in(self, new: "Manifest") -> list[str]:
+    def changes_in(self, new: Manifest) -> list[str]:
         changes = ["the seed candidate"] * (self.seed != new.seed)
         for name, tasks in self.sets.items():
             for field, label in (("task_id", "tasks"), ("model_name", "model")):
@@ -67,7 +67,7 @@ class Notes(BaseModel):
     ending: Ending | None = None
 
     @classmethod
-    def read(cls, study: StudyReader) -> "Notes | None":
+    def read(cls, study: StudyReader) -> Notes | None:
         stored = study.note("optimize")
         return stored and cls.model_validate(stored)
 

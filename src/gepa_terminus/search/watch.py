@@ -37,7 +37,7 @@ class TalliedBudget(Budget):
         self.tally.settle(job, trial)
 
 
-def watch_search(search: "Search", budget: TalliedBudget, *, shown: bool) -> AbstractContextManager[None]:
+def watch_search(search: Search, budget: TalliedBudget, *, shown: bool) -> AbstractContextManager[None]:
     return display(str(search.plan), _SearchWatch(search, budget).snapshot) if shown else nullcontext()
 
 
@@ -74,7 +74,7 @@ def _name(number: int) -> str:
 class _SearchWatch:
     """Reads the search from the display's thread, so it copies each list before it looks at it."""
 
-    def __init__(self, search: "Search", budget: TalliedBudget) -> None:
+    def __init__(self, search: Search, budget: TalliedBudget) -> None:
         self._search, self._budget, self._lineage = search, budget, search.lineage
         self._score = cache(search.evidence.score)  # A user's function may be slow.
         self._planned = search.plan.trials

@@ -170,9 +170,9 @@ def test_the_wrapper_works_under_a_plain_tb_run_and_stops_at_the_limit(model, wo
         compose.write("    stop_grace_period: 0s\n")
     model.respond = lambda request: act(request, "sleep 1\n") if turn_of(request) < 20 else give_up(request)
     options = f"--dataset-path dataset --agent-import-path gepa_terminus:TerminusWrapper --model {MODEL}"
-    tb = Path(sys.executable).with_name("tb")
+    tb = Path(sys.executable).with_name("gepa-terminus")
 
-    subprocess.run([tb, "run", *options.split(), "--no-cleanup"], check=True, capture_output=True)
+    subprocess.run([tb, "tb", "run", *options.split(), "--no-cleanup"], check=True, capture_output=True)
 
     [trial] = read_run("runs")
     assert trial.cause is Cause.TIMEOUT

@@ -50,5 +50,5 @@ def _describe(task: Path) -> TaskInfo:
             time_limit=sum(limits) if all(limits) else None,
             folder=task,
         )
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         return TaskInfo(task_id=task.name, folder=task)  # Its trials will say what is wrong with it.

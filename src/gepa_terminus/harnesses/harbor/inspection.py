@@ -84,6 +84,6 @@ def _unmet_need(config: TrialConfig, task: Task, on_local_docker: bool) -> str:
                 trial_paths=TrialPaths(Path(scratch)),
                 task_env_config=wanted,
             )
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             return need
     return ""

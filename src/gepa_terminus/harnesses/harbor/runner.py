@@ -172,11 +172,11 @@ class Harbor:
             "reward_key": self.reward_key,
         }
 
-    def run(self, run: Run) -> Generator[Trial, None, None]:
+    def run(self, run: Run) -> Generator[Trial]:
         with MachineWatch(run, on_engine=self.environment == "docker") as machine:
             yield from self._run_on(machine, run)
 
-    def _run_on(self, machine: MachineWatch, run: Run) -> Generator[Trial, None, None]:
+    def _run_on(self, machine: MachineWatch, run: Run) -> Generator[Trial]:
         broken = self._inspect().broken_tasks
         for task_id in filter(broken.__contains__, run.task_ids):
             yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=broken[task_id], usage=Usage())

@@ -30,7 +30,7 @@ def docker(*words: str) -> str:
         return subprocess.run(
             ["docker", *words], capture_output=True, text=True, timeout=60, process_group=0
         ).stdout
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return ""
 
 

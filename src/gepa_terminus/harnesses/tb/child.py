@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from terminal_bench.agents.agent_factory import AgentFactory
-from terminal_bench.cli.tb.main import app
 from terminal_bench.handlers.trial_handler import Task
 from terminal_bench.registry.client import RegistryClient
 
@@ -16,6 +15,7 @@ from gepa_terminus.harnesses.machine.leftovers import sweep
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.tb import patches
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
+from gepa_terminus.harnesses.tb.program import app
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
 from gepa_terminus.redaction import scrub_folder
 

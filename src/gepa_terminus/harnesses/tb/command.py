@@ -1,4 +1,7 @@
-"""The `tb run` command with which a user runs a prompt, without this library's adapter."""
+"""The `tb run` command with which a user runs a prompt, without this library's adapter.
+
+It goes through `gepa-terminus tb`, since the stock program does not start on Python 3.14.
+"""
 
 import shlex
 from pathlib import Path
@@ -15,4 +18,4 @@ def command_for(
     words += agent_arguments({"instruction_prompt_path": str(prompt_path.resolve())})
     # tb does not look for an agent in the working folder, and its clean-up prunes the whole build cache.
     search = "" if agent.startswith("gepa_terminus:") else f"PYTHONPATH={shlex.quote(str(cwd))} "
-    return search + shlex.join(["tb", "run", *words, "--no-cleanup"])
+    return search + shlex.join(["gepa-terminus", "tb", "run", *words, "--no-cleanup"])

@@ -41,7 +41,7 @@ def _describe(task_file: Path) -> TaskInfo:
         task = load_yaml(task_file)
         texts = {key: str(task.get(key, "")) for key in ("instruction", "category", "difficulty")}
         limit = float(task.get("max_agent_timeout_sec", DEFAULT_AGENT_SECONDS))
-    except (yaml.YAMLError, ValueError, TypeError):
+    except yaml.YAMLError, ValueError, TypeError:
         return bare  # Its trials will be ungraded, and will say what is wrong with it.
     return bare.model_copy(update=texts | {"time_limit": limit})
 

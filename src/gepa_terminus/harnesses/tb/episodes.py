@@ -93,7 +93,7 @@ class Episodes:
             if isinstance(reply.get("usage"), dict):
                 try:
                     total += usage_of_reply(reply, model_name or str(debug.get("model")))
-                except (TypeError, ValueError, AttributeError, OverflowError):
+                except TypeError, ValueError, AttributeError, OverflowError:
                     return estimate
             elif self._reply(episode):
                 return estimate
