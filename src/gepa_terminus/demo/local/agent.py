@@ -1,0 +1,18 @@
+"""The local demo's agent, and the prompt that it starts with."""
+
+import re
+
+from gepa_terminus import Sandbox
+from gepa_terminus.task import PROMPT, Candidate
+
+SEED_PROMPT = "You are a careful terminal assistant. Do the task with shell commands, in a bash code block."
+
+_CODE_BLOCK = re.compile(r"```[^\n]*\n(.*?)```", re.S)
+
+
+def run_first_code_block(instruction: str, candidate: Candidate, sandbox: Sandbox) -> None:
+    """Ask the model once, and run the first code block of its reply."""
+    messages = [{"role": "system", "content": candidate[PROMPT]}, {"role": "user", "content": instruction}]
+    reply = sandbox.model.complete(messages, temperature=0.2, max_tokens=200)
+    if block := _CODE_BLOCK.search(reply["content"]):
+        sandbox.execute(block[1], timeout=10)
