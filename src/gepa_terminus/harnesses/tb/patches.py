@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import litellm
+from docker.models.containers import Container
 from terminal_bench.agents.base_agent import AgentResult, BaseAgent
 from terminal_bench.agents.failure_mode import FailureMode
 from terminal_bench.cli.tb import runs
@@ -15,6 +16,7 @@ from terminal_bench.harness import harness
 from terminal_bench.harness.models import TrialResults
 from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.parsers.base_parser import UnitTestStatus
+from terminal_bench.terminal.docker_compose_manager import DockerComposeManager
 from terminal_bench.terminal.terminal import Terminal, spin_up_terminal
 from terminal_bench.terminal.tmux_session import TmuxSession
 from terminal_bench.utils.logger import logger
@@ -29,11 +31,13 @@ from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
 from gepa_terminus.redaction import redact_known
 
 _clean_for_debug_file = LiteLLM._clean_value
+_copy_to_container = DockerComposeManager.copy_to_container
 
 
 def apply() -> None:
     runs.Harness = SupervisingHarness
     harness.spin_up_terminal = _witnessed_terminal
+    DockerComposeManager.copy_to_container = staticmethod(_copy_for_any_user)
     # These two serve an agent that keeps `tb`'s model class where `guests.py` does not find it.
     LiteLLM._clean_value = _clean_and_redact
     litellm.failure_callback.append(_log_provider_error)
@@ -121,7 +125,30 @@ def _mark(recording: Path, markers: list[tuple[float, str]]) -> None:
 def _witnessed_terminal(**options: Any) -> Iterator[Terminal]:
     name, trial_folder = options["client_container_name"], options["sessions_logs_path"].parent
     with spin_up_terminal(**options) as terminal, closing(Witness(name, name, trial_folder)):
+        if _user_of(terminal.container):  # It records its terminal into these mounts, which are the host's.
+            for mount in ("sessions_logs_path", "agent_logs_path"):
+                options[mount].chmod(0o1777)
         yield terminal
+
+
+def _user_of(container: Container) -> str:
+    """The user that an image or a Compose file names. Empty for root."""
+    user = container.attrs["Config"].get("User", "")
+    return "" if user.partition(":")[0] in ("root", "0") else user
+
+
+def _copy_for_any_user(
+    container: Container,
+    paths: list[Path] | Path,
+    container_dir: str | None = None,
+    container_filename: str | None = None,
+) -> None:
+    """`tb` makes the target folder as the image's user, and only root may make /tests."""
+    if container_dir and _user_of(container):
+        make_folder = ["mkdir", "-p", container_dir]
+        if container.exec_run(make_folder).exit_code:
+            container.exec_run(make_folder, user="root")
+    _copy_to_container(container, paths, container_dir, container_filename)
 
 
 def _clean_and_redact(model: LiteLLM, value: Any) -> Any:
