@@ -16,7 +16,7 @@ LAYERS = [
     {"reflection", "rollouts"},
     {"adapter", "deepagents"},
     {"progress"},
-    {"search"},
+    {"search", "checking"},
     {"report", "demo"},
     {"cli"},
     {"__init__", "__main__"},
@@ -30,6 +30,7 @@ DOORS = {
     "cli.app": {"tb.program"},
     "deepagents": {"harbor.host.sandbox"},
     "harnesses.authoring": {f"{name}.authoring" for name in HARNESSES},
+    "harnesses.controls": {f"{name}.{part}" for name in HARNESSES for part in ("controls", "runner")},
     "harnesses.reading": {f"{name}.{part}" for name in HARNESSES for part in ("reader", "origin")},
 }
 

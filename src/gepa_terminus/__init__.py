@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from gepa_terminus.adapter import TerminusAdapter as TerminusAdapter
     from gepa_terminus.blueprint import TaskBlueprint as TaskBlueprint
     from gepa_terminus.causes import Cause as Cause
+    from gepa_terminus.checking.check import check_tasks as check_tasks
+    from gepa_terminus.checking.verdict import TaskVerdict as TaskVerdict
     from gepa_terminus.demo.base_image import BASE_IMAGE as BASE_IMAGE
     from gepa_terminus.demo.base_image import ensure_base_image as ensure_base_image
     from gepa_terminus.errors import BudgetError as BudgetError
@@ -54,6 +56,7 @@ _HOMES = {
     "Sandbox": "harnesses.harbor.host.sandbox",
     "StudyError": "errors",
     "TaskBlueprint": "blueprint",
+    "TaskVerdict": "checking.verdict",
     "TerminalBench": "harnesses.tb.runner",
     "TerminalBenchTask": "task",
     "Terminus2Wrapper": "harnesses.tb.agent",
@@ -61,6 +64,7 @@ _HOMES = {
     "TerminusWrapper": "harnesses.tb.agent",
     "Trial": "trial",
     "Usage": "usage",
+    "check_tasks": "checking.check",
     "compare": "search.compare",
     "ensure_base_image": "demo.base_image",
     "get_results": "harnesses.tb.functions",

@@ -50,6 +50,17 @@ class Harness(Protocol):
         """Release what is held between runs. The harness may be used again afterwards."""
 
 
+class Controls(NamedTuple):
+    """One dataset under two agents that need no model, whose results on a sound task are known."""
+
+    oracle: Harness
+    """Runs each task's own solution."""
+    nop: Harness
+    """Does nothing."""
+    solution_files: tuple[str, ...]
+    """Patterns, below a task's folder, of what the oracle runs."""
+
+
 type Phase = Literal["starting", "working", "testing", "stopping"]
 
 

@@ -1,0 +1,1 @@
+"""Finds the broken tasks of a dataset, with no model."""
