@@ -41,6 +41,9 @@ class TerminusAdapter:
         max_retries: How often an ungraded trial is run again.
         prices: Prices by model name, for models that litellm does not know or that cost you something else.
         record_chars: The size to which a reflective record is cut.
+        agent_unchanged: Says that the agent is the one that ran the study's trials, where the study cannot
+            check that and has asked. It is remembered, and excuses no change that can be checked. If the
+            study has trials of several agents, give this one's former `agent source` in place of `True`.
     """
 
     propose_new_texts = None  # gepa proposes nothing unless this attribute exists.
@@ -58,6 +61,7 @@ class TerminusAdapter:
         max_retries: int = 2,
         prices: Mapping[str, Price | Mapping[str, float]] | None = None,
         record_chars: int = RECORD_CHARS,
+        agent_unchanged: bool | str = False,
     ) -> None:
         require_at_least(1, n_concurrent=n_concurrent, n_attempts=n_attempts)
         require_at_least(0, max_retries=max_retries)
@@ -69,7 +73,8 @@ class TerminusAdapter:
         self.n_attempts = n_attempts
         self.record_chars = record_chars
         own_prices = {model: Price.model_validate(price) for model, price in (prices or {}).items()}
-        self.study = None if study_dir is None else Study(_absolute(study_dir), self.harness, own_prices)
+        folder = None if study_dir is None else _absolute(study_dir)
+        self.study = Study(folder, self.harness, own_prices, agent_unchanged) if folder else None
         self.pool = Pool(
             self.harness,
             n_concurrent=n_concurrent,

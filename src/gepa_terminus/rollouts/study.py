@@ -1,28 +1,31 @@
 """A folder that keeps every finished trial, so that none is paid for twice."""
 
-import hashlib
 import json
 import sqlite3
 import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
 from gepa_terminus.harnesses import Harness
-from gepa_terminus.harnesses.digests import digest_of
+from gepa_terminus.harnesses.digests import digest_of, is_uncheckable, method_of
 from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.keys import Stored as Stored
+from gepa_terminus.rollouts.keys import fingerprint as fingerprint
+from gepa_terminus.rollouts.keys import trial_key as trial_key
+from gepa_terminus.rollouts.rekeying import AGENT_SOURCE, Agents, Rekeying, of_harness, plan_rekeying
 from gepa_terminus.task import Candidate, TerminalBenchTask
 from gepa_terminus.trial import Transcript, Trial
 from gepa_terminus.usage import Usage
@@ -47,25 +50,6 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-
-
-def fingerprint(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
-def trial_key(
-    candidate: Candidate, task: TerminalBenchTask, task_digest: str, settings: str, purpose: str
-) -> str:
-    """Trials with one key are interchangeable."""
-    return fingerprint([dict(candidate), task.task_id, task_digest, task.model_name, settings, purpose])
-
-
-class Stored(NamedTuple):
-    key: str
-    candidate_id: str
-    purpose: str
-    ended_at: float
-    trial: Trial
 
 
 class StudyReader:
@@ -120,8 +104,16 @@ def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
 class Study(StudyReader):
     """A study that this process has locked, from first use until `close`."""
 
-    def __init__(self, folder: Path, harness: Harness, prices: Prices | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        harness: Harness,
+        prices: Prices | None = None,
+        agent_unchanged: bool | str = False,
+    ) -> None:
         super().__init__(folder)
+        self.agent_unchanged = agent_unchanged
+        self._own_settings = self._viewed_settings = ""
         self._harness, self._prices = harness, prices or {}
         self._guard = threading.Lock()
         self._unlock: weakref.finalize | None = None
@@ -129,6 +121,7 @@ class Study(StudyReader):
 
     def open(self) -> None:
         with self._guard:
+            self._viewed_settings = ""
             if self._unlock:
                 return
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -157,9 +150,84 @@ class Study(StudyReader):
         info = self._harness.tasks()[task_id]
         return self._digest_of(info.folder) if info.folder else fingerprint(info.model_dump())
 
-    @cached_property
+    @property
     def _settings(self) -> str:
-        return fingerprint(self._harness.settings())
+        return self._viewed_settings or self._own_settings or self.identify_agent()
+
+    def view_as(self, settings: Mapping[str, Any]) -> None:
+        """Until the next `open`, find the trials of a search's stored settings, and let no trial start."""
+        self._viewed_settings = fingerprint(of_harness(settings))
+
+    def identify_agent(self) -> str:
+        """Give the harness's agent its stored trials, or raise if only the user can tell which they are.
+
+        Returns the hash of the settings under which they are now stored.
+        """
+        settings = self._harness.settings()
+        with self._guard:
+            if not self._own_settings and method_of(settings.get(AGENT_SOURCE, "")):
+                self._take_over_trials(dict(settings))
+            self._own_settings = fingerprint(settings)
+            return self._own_settings
+
+    def _take_over_trials(self, settings: dict[str, Any]) -> None:
+        trials, search, word = self.trials(), self.note("optimize"), self.agent_unchanged
+        agents = Agents.model_validate(self.note("agents") or {"unlisted_trials": len(trials)})
+        named = word if isinstance(word, str) and word not in agents.successors else ""
+        if named and is_uncheckable(named, settings[AGENT_SOURCE]):
+            agents.settings.append(settings | {AGENT_SOURCE: named})
+            agents.confirm(named, settings[AGENT_SOURCE])
+        manifest = search and search["manifest"]
+        plan = plan_rekeying(self._harness, agents, manifest, trials, self.candidates(), self.task_digest)
+        if named and not plan.keys:
+            raise StudyError(
+                f"The study {self.folder} has no trial of the agent source {named!r} that these settings and "
+                "task files could reuse. Check agent_unchanged, or use a new study_dir."
+            )
+        if plan.unconfirmed and word is not True:
+            raise self.uncheckable()
+        if plan.unconfirmed and plan.is_ambiguous:
+            raise StudyError(
+                f"The study {self.folder} has trials of several agents, or of several versions of one. To "
+                'say which this is, print adapter.harness.settings()["agent source"] in the environment '
+                "that ran it, and give that text as agent_unchanged. Or use a new study_dir."
+            )
+        for source in plan.unconfirmed:
+            agents.confirm(source, settings[AGENT_SOURCE])
+        self._rekey(plan, settings, agents, search)
+
+    def uncheckable(self) -> StudyError:
+        return StudyError(
+            f"The study {self.folder} cannot check that the agent is the one that ran its trials, since its "
+            "fingerprint was made by an earlier release, another version of Python or from a file that has "
+            "since been edited. If the agent, its options and the tasks are as they were, give "
+            "TerminusAdapter(..., agent_unchanged=True) once, and the study carries on with all its trials. "
+            "Otherwise use a new study_dir."
+        )
+
+    def _rekey(self, plan: Rekeying, settings: dict[str, Any], agents: Agents, search: Any) -> None:
+        """Store a plan in one transaction, along with every note that names a key or a fingerprint."""
+        notes: dict[str, Any] = {}
+        for former in plan.settings:
+            pins = self.note(f"pins/{fingerprint(former)}")
+            if pins and not self.note(name := f"pins/{fingerprint(settings)}"):
+                notes[name] = pins
+            if former not in agents.settings:
+                agents.settings.append(dict(former))
+            if search and of_harness(search["manifest"]["settings"]) == former:
+                search["manifest"]["settings"][AGENT_SOURCE] = settings[AGENT_SOURCE]
+                notes["optimize"] = search
+        if plan.keys and (owed := self.note("compare")):
+            notes["compare"] = plan.owed(owed, self.trials())
+        if fingerprint(settings) not in map(fingerprint, agents.settings):
+            agents.settings.append(json.loads(json.dumps(settings, default=str)))
+        agents.new_keys |= plan.keys
+        notes["agents"] = agents.model_dump()
+        with _connect(self.folder) as database:
+            pairs = [(new, old) for old, new in plan.keys.items()]
+            database.executemany("UPDATE trials SET key = ? WHERE key = ?", pairs)
+            rows = [(name, json.dumps(note)) for name, note in notes.items()]
+            database.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
 
     def key(self, candidate: Candidate, task: TerminalBenchTask, purpose: str) -> str:
         return trial_key(candidate, task, self.task_digest(task.task_id), self._settings, purpose)
@@ -196,6 +264,8 @@ class Study(StudyReader):
 
     def note_launch(self, folder: Path, jobs: Sequence[Job]) -> None:
         """Remember where trials will appear, in case this process dies before it has stored them."""
+        if self._viewed_settings:
+            raise self.uncheckable()
         candidate = dict(jobs[0].candidate)
         name = fingerprint(candidate)
         rows = [

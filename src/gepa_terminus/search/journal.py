@@ -1,14 +1,19 @@
 """What `optimize` keeps in a study, beside the trials, so that the same call can carry on."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from gepa_terminus.errors import StudyError
+from gepa_terminus.harnesses.digests import is_uncheckable
+from gepa_terminus.rollouts.rekeying import AGENT_SOURCE
 from gepa_terminus.rollouts.study import Stored, Study, StudyReader, fingerprint
 from gepa_terminus.search.lineage import Lineage
 from gepa_terminus.task import PROMPT, Candidate, TerminalBenchTask
+
+logger = logging.getLogger(__name__)
 
 BEST_PROMPT_FILE = "best_prompt.txt"
 HELD_OUT = "held-out"
@@ -83,23 +88,43 @@ class Journal:
         settings: Mapping[str, Any],
     ) -> None:
         self._study = study
-        self.stored: list[Stored] = study.trials() if study else []
+        self._unchecked = False
         task_ids = sorted({task.task_id for tasks in sets.values() for task in tasks})
         manifest = Manifest(
             seed=lineage.proposals[0].candidate,
             sets={name: list(tasks) for name, tasks in sets.items()},
             task_digests={task_id: study.task_digest(task_id) for task_id in task_ids} if study else {},
             settings=dict(settings),
-            earlier_trials=len(self.stored),
+            earlier_trials=0,
         )
+        if study:
+            self._take_up(study, manifest)
+        self.stored: list[Stored] = study.trials() if study else []
+        manifest.earlier_trials = len(self.stored)
         self.notes = (study and Notes.read(study)) or Notes(manifest=manifest, lineage=lineage)
-        if study and (changes := self.notes.manifest.changes_in(manifest)):
-            raise StudyError(
-                f"The study {study.folder} was begun differently, and its scores would not mix. Changed: "
-                f"{'; '.join(changes)}. Restore that, or use a new study_dir."
-            )
+
+    def _take_up(self, study: Study, manifest: Manifest) -> None:
+        """Raise unless the study's search is this one. A finished one is retold with its agent unchecked."""
+        current = manifest.settings.get(AGENT_SOURCE, "")
+        if notes := Notes.read(study):
+            stored = notes.manifest.settings.get(AGENT_SOURCE, "")
+            if uncheckable := is_uncheckable(stored, current):
+                manifest = manifest.model_copy(
+                    update={"settings": manifest.settings | {AGENT_SOURCE: stored}}
+                )
+            _require_none(notes.manifest.changes_in(manifest), study)
+            if uncheckable and notes.ending and notes.ending.tested and not study.agent_unchanged:
+                logger.warning("The study's result is for the agent as it was then, which cannot be checked.")
+                study.view_as(notes.manifest.settings)
+                self._unchecked = True
+                return
+        study.identify_agent()
+        if (notes := Notes.read(study)) and notes.manifest.settings.get(AGENT_SOURCE, "") != current:
+            _require_none([f"the {AGENT_SOURCE}"], study)
 
     def save(self, leader: int) -> None:
+        if self._study and self._unchecked and not self.notes.ending:  # A larger budget reopened the search.
+            raise self._study.uncheckable()
         self.notes.leader = leader
         if self._study:
             self._study.set_note("optimize", self.notes.model_dump(mode="json"))
@@ -113,3 +138,11 @@ class Journal:
             draft = path.with_name(f".{path.name}")
             draft.write_bytes(text.encode())
             draft.replace(path)
+
+
+def _require_none(changes: list[str], study: Study) -> None:
+    if changes:
+        raise StudyError(
+            f"The study {study.folder} was begun differently, and its scores would not mix. Changed: "
+            f"{'; '.join(changes)}. Restore that, or use a new study_dir."
+        )

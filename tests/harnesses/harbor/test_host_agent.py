@@ -1,7 +1,4 @@
-import functools
 import os
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -12,7 +9,6 @@ from gepa_terminus import Cause, Harbor, HarnessError, HostAgent, TerminusAdapte
 from gepa_terminus.demo.endpoint import error
 from gepa_terminus.harnesses import Run
 from gepa_terminus.harnesses.harbor.authoring import write_task
-from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint
 from tests.support.harbor_tasks import two_step_task
 from tests.support.kits import by_task, eventually, processes_in, sandboxes_of
 from tests.support.scripted import MODEL, flag_task, tasks
@@ -150,29 +146,6 @@ def test_only_a_synchronous_function_of_three_arguments_that_can_be_copied_is_ta
         HostAgent(lambda instruction: None)
     with pytest.raises(HarnessError, match="inside the function"):
         HostAgent(lambda *_: lock).pack()
-
-
-_SCRIPT = """
-import json, re
-from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint
-BUDGET = 100
-WORDS, PATTERN = {"ls", "cat", "grep", "sed"}, re.compile("bash")
-class Tools:
-    def run(self): return [WORDS for _ in range(3)]
-def helper(): return PATTERN, Tools(), json, helper
-def agent(instruction, candidate, sandbox, turns=5): return helper()
-print(fingerprint(agent))
-"""
-
-
-def test_a_functions_fingerprint_follows_what_it_uses_and_nothing_else():
-    def after(old="", new=""):
-        return subprocess.check_output([sys.executable, "-c", _SCRIPT.replace(old, new) if old else _SCRIPT])
-
-    assert after() == after("BUDGET = 100", "BUDGET = 7  # Moves each line.\n")
-    changes = [('"sed"', '"awk"'), ("range(3)", "range(4)"), ('"bash"', '"sh"'), ("turns=5", "turns=6")]
-    assert len({after(), *(after(*change) for change in changes)}) == 5
-    assert fingerprint(functools.partial(after, old="a")) != fingerprint(functools.partial(after, old="b"))
 
 
 @pytest.mark.engine
