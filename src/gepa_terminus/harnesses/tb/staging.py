@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from gepa_terminus.harnesses.tb import collisions
 from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, load_yaml
 
 OWNER_LABEL = "gepa-terminus.run"
@@ -19,15 +20,16 @@ def stage_task(source: Path, dataset: Path, *, owner: str, version: str, record:
         task["disable_asciinema"] = True
 
     staged = dataset / source.name
-    overrides = staged / "overrides.yaml"
+    staged.mkdir(parents=True)
+    original, overrides = source / "docker-compose.yaml", staged / "overrides.yaml"
+    layers = [original, *collisions.write_overrides(original, staged), overrides]
     # Through `include`, relative paths and .env files still resolve in the task's own folder.
-    include = [str(path).replace("$", "$$") for path in (source / "docker-compose.yaml", overrides)]
+    include = [str(path).replace("$", "$$") for path in layers]
     files = {
         staged / "task.yaml": task,
         staged / "docker-compose.yaml": {"include": [{"path": include}]},
         overrides: _overrides(compose, f"gepa-terminus/{version}", {"labels": {OWNER_LABEL: owner}}),
     }
-    staged.mkdir(parents=True)
     for path, content in files.items():
         path.write_text(yaml.safe_dump(content))
     shutil.copy(source / "run-tests.sh", staged)  # `tb` would put a link into the container as a link.
