@@ -29,6 +29,7 @@ DOORS = {
     "adapter": {"tb.runner"},
     "cli.app": {"tb.program"},
     "deepagents": {"harbor.host.sandbox"},
+    "demo.local.agent": {"harbor.host.sandbox"},
     "harnesses.authoring": {f"{name}.authoring" for name in HARNESSES},
     "harnesses.controls": {f"{name}.{part}" for name in HARNESSES for part in ("controls", "runner")},
     "harnesses.reading": {f"{name}.{part}" for name in HARNESSES for part in ("reader", "origin")},

@@ -68,6 +68,7 @@ PASS, FAIL = "passed", "wrong_answer"
         ([PASS], [FAIL, "machine", "machine", "machine"], "unchecked", 6),
         ([made_up("a", "agent_crash", evidence=OUT_OF_MEMORY)], [FAIL], "unchecked", 3),
         ([unstarted("all predefined address pools have been fully subnetted")], [FAIL], "unchecked", 3),
+        ([unstarted("Bind for 0.0.0.0:8088 failed: port is already allocated")], [FAIL], "unchecked", 3),
         ([unstarted("write /var/lib/docker/x: no space left on device")], [FAIL], "unchecked", 3),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

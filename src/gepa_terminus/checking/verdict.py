@@ -24,9 +24,11 @@ _WORDS: dict[TaskStatus, str] = {
     "no_solution": "has no solution",
     "unchecked": "could not be checked",
 }
-# What the engine says when it is down or full, or cannot reach a registry.
+# What the engine says when it is down or full, cannot reach a registry, or has a port or name taken.
 _ENGINE_FAULT = re.compile(
-    r"connect to the docker (daemon|API)|no space left on device|dial tcp|toomanyrequests", re.I
+    r"connect to the docker (daemon|API)|no space left on device|dial tcp|toomanyrequests"
+    r"|port is already allocated|bind: address already in use|already in use by container",
+    re.I,
 )
 
 
@@ -73,7 +75,7 @@ def is_machine_fault(trial: Trial) -> bool:
 def judge(task_id: str, oracle: Sequence[Trial], nop: Sequence[Trial]) -> TaskVerdict:
     """The gravest fault that the trials show. `oracle` is empty if the task has no solution."""
     status, evidence, trial = _finding(oracle, nop)
-    return TaskVerdict(task_id, status, evidence, trial and trial.path, tuple(oracle), tuple(nop))
+    return TaskVerdict(task_id, status, evidence, trial.path if trial else None, tuple(oracle), tuple(nop))
 
 
 def _finding(oracle: Sequence[Trial], nop: Sequence[Trial]) -> tuple[TaskStatus, str, Trial | None]:

@@ -12,7 +12,7 @@ from terminal_bench.terminal.tmux_session import TmuxSession
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.record import AgentRecord
-from gepa_terminus.harnesses.tb.supervision import Stopped
+from gepa_terminus.harnesses.tb.supervision import Stopped, time_limit_of
 
 _PAUSE_SECONDS = 3
 """What `tb` sleeps as it starts each of its two recordings. Solutions were written against that."""
@@ -33,7 +33,7 @@ class Nop(BaseAgent):
         trial_folder = logging_dir.parent
         record = AgentRecord(opening="No model was called.")
         try:
-            self._work(self._dataset / trial_folder.parent.name, session)
+            self._work(session, trial_folder)
         except (Stopped, TimeoutError) as error:
             record.stopped_by, record.error = Cause.TIMEOUT, str(error)
         except Exception as error:
@@ -41,7 +41,7 @@ class Nop(BaseAgent):
         record.save(trial_folder)
         return AgentResult()
 
-    def _work(self, task_folder: Path, session: TmuxSession) -> None:
+    def _work(self, session: TmuxSession, trial_folder: Path) -> None:
         pass
 
 
@@ -55,15 +55,16 @@ class Oracle(Nop):
     def name() -> str:
         return "oracle"
 
-    def _work(self, task_folder: Path, session: TmuxSession) -> None:
-        solution = TaskPaths(task_folder).solution_path
+    def _work(self, session: TmuxSession, trial_folder: Path) -> None:
+        solution = TaskPaths(self._dataset / trial_folder.parent.name).solution_path
         if solution.suffix == ".yaml":
             commands = TerminalCommand.from_yaml_list(solution)
         else:
             session.copy_to_container(solution.resolve(), "/oracle", solution.name)
             script = f"bash /oracle/{solution.name}"
             commands = [TerminalCommand(command=script, block=True, max_timeout_sec=float("inf"))]
-        time.sleep(_PAUSE_SECONDS)  # For the task's services to start.
+        pause = min(_PAUSE_SECONDS, (time_limit_of(trial_folder) or 0) / 10)  # It is on the clock.
+        time.sleep(pause)  # For the task's services to start.
         for command in commands:
             session.send_command(command)
-        time.sleep(_PAUSE_SECONDS)  # For what the solution did not wait for.
+        time.sleep(pause)  # For what the solution did not wait for.
