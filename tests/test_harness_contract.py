@@ -28,6 +28,7 @@ from tests.support.kits import (
     text_of,
     turn_of,
 )
+from tests.support.providers import CASES, reply_of
 from tests.support.scripted import PLANTED_KEY, act, flag_task, give_up, solve, tasks
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("workspace")]
@@ -124,6 +125,23 @@ def test_a_fault_that_would_hit_every_trial_is_raised_at_once(kit, model, worksp
     assert not sandboxes_of(workspace)
     assert PLANTED_KEY not in str(raised.value)
     assert not files_holding(PLANTED_KEY, workspace)
+
+
+def test_a_providers_error_gets_its_cause_in_a_real_trial(kit, model):
+    expected = {"full": "vllm ctx2", "huge": "413 from a proxy", "flagged": "openrouter moderation"}
+    model.respond = lambda request: reply_of(CASES[expected[task_of(request)]])
+    result = kit.adapter(map(flag_task, expected)).evaluate(tasks(*expected), SEED)
+    causes = [trial_of(output).cause for output in result.outputs]
+    assert causes == [CASES[name]["expected"] for name in expected.values()]
+
+
+def test_a_model_that_never_answers_ends_the_run_without_waiting_for_tests(kit, model, workspace):
+    model.respond = lambda _: error(400, "The option top_k is not supported.")
+    waits = "import time\ndef test_slowly():\n    time.sleep(30)"
+    with pytest.raises(HarnessError, match=r"never answered.*api_base.*top_k is not supported"):
+        kit.adapter([flag_task(tests=waits)]).evaluate(tasks("flag"), SEED)
+    assert not files_holding("1 passed", workspace)
+    assert not sandboxes_of(workspace)
 
 
 def test_an_unknown_task_is_refused_with_the_nearest_id(kit, model):

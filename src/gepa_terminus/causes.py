@@ -1,6 +1,7 @@
 """Why a trial ended as it did, and the one table that says what follows from each cause."""
 
 import re
+from collections.abc import Container
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -80,22 +81,122 @@ RULES: dict[Cause, Rule] = {
     ),
 }
 
-# Providers disagree on status codes (exhausted credit comes as 400, 402, 403 or 429), so wording decides.
-_PROVIDER_ERRORS = {
-    Cause.NO_CREDIT: r"insufficient[_ ](quota|credits?|balance|funds)|credit balance|requires more credits"
-    r"|exceeded your current quota(?!.*(RESOURCE_EXHAUSTED|retry in))|payment ?required|BudgetExceeded"
-    r"|billing.hard.limit|key limit exceeded|(code|status)\W{1,4}402\b",
-    Cause.BAD_KEY: r"AuthenticationError|(invalid|incorrect|missing)[_ ](x-)?api[_ -]key|api key not valid"
-    r"|api_key client option must be set|missing credentials",
-    Cause.UNKNOWN_MODEL: r"\bNotFoundError|model_?not_?found|LLM Provider NOT provided|not a valid model"
-    r"|invalid model|model not exist|(unknown|unsupported) model",
-    Cause.CONTEXT_OVERFLOW: r"ContextWindowExceeded|context_?length_?exceeded",
-    Cause.REFUSAL: r"ContentPolicyViolation",
-    Cause.RATE_LIMIT: r"RateLimit",
+NO_ANSWER_CURE = (
+    "Check that the server is up, that api_base is its address, and that it takes the agent's options."
+)
+
+USAGE_LIMIT = (
+    r"(hit|reached|exceeded) (your|the) ([\w-]+ ){0,3}(usage|session|weekly|daily|monthly|spend\w*) limit"
+    r"|hit your limit|(usage|session|hour|weekly|daily|monthly|opus|sonnet) limit (has been )?reached"
+    r"|out of (extra )?usage|exhausted your daily quota"
+)
+"""How providers and their agents say that a subscription's allowance is used up."""
+
+_UNKNOWN = 0
+_ANY = range(600)
+_REFUSED = (_UNKNOWN, *range(400, 500))
+_INVALID = (_UNKNOWN, 400, 403, 422)
+_LIMITED = (_UNKNOWN, 402, 429)
+
+
+class _Sign(NamedTuple):
+    cause: Cause
+    statuses: Container[int]
+    pattern: str = ""
+
+
+# The first that fits decides. Words only choose among the causes that the status leaves open.
+_SIGNS = (
+    # The error's type or code, and litellm's class.
+    _Sign(
+        Cause.NO_CREDIT, _ANY, r"insufficient_(quota|credit|balance|funds)|credit_balance|budget_?exceeded"
+    ),
+    _Sign(Cause.NO_CREDIT, _ANY, r"billing_(error|hard_limit|not_active)|usage_limit_reached"),
+    _Sign(Cause.BAD_KEY, _ANY, r"invalid_api_key|api_key_invalid|ExpiredToken|UnrecognizedClient"),
+    _Sign(Cause.UNKNOWN_MODEL, _ANY, r"model_?not_?found|DeploymentNotFound|model_decommissioned"),
+    _Sign(Cause.CONTEXT_OVERFLOW, _ANY, r"context_?(window|length)_?exceeded|exceed_context_size"),
+    _Sign(Cause.CONTEXT_OVERFLOW, _ANY, r"request_too_large|string_above_max_length"),
+    _Sign(Cause.REFUSAL, _ANY, r"content_?policy_?violation|content_filter|cyber_policy|flagged_input"),
+    # Statuses with one meaning.
+    _Sign(Cause.BAD_KEY, [401]),
+    _Sign(Cause.UNKNOWN_MODEL, [404]),
+    _Sign(Cause.CONTEXT_OVERFLOW, [413]),
+    # A limit that this request can never meet, one that lasts for hours, and one that soon passes.
+    _Sign(Cause.CONTEXT_OVERFLOW, _REFUSED, r"(request|payload|entity|body) (is )?too large"),
+    _Sign(Cause.NO_CREDIT, _LIMITED, r"per[ _-]?(day|week|month)|daily|weekly|monthly|limit: 0\b"),
+    _Sign(Cause.NO_CREDIT, _LIMITED, r"retry-after \d{5}"),
+    _Sign(
+        Cause.RATE_LIMIT,
+        [402, 429],
+        r"per[ _-]?(min|sec)|in.flight|retry.(in|after) \d|try again in [\d.]+m?s",
+    ),
+    _Sign(Cause.NO_CREDIT, [402]),
+    _Sign(
+        Cause.NO_CREDIT,
+        _REFUSED,
+        rf"{USAGE_LIMIT}|ApiUsageLimit|payment ?required|unpaid invoice|key limit exceeded|billing.hard.limit"
+        r"|(insufficient|out of|no|more|all available) (quota|credits?|balance|funds)\b(?! were)"
+        r"|credit balance|(credits?|balance|funds) (\w+ ){0,2}(depleted|exhausted|too low|used up)"
+        r"|spend(ing)? (cap|limit)|exceeded your current quota(?!.*(RESOURCE_EXHAUSTED|retry in))",
+    ),
+    _Sign(Cause.RATE_LIMIT, [429]),
+    # Local servers report a full context with a 500 too.
+    _Sign(
+        Cause.CONTEXT_OVERFLOW,
+        [*_INVALID, 500],
+        r"(exceed\w*|(long|larg|great)er than|maximum) (\S+ ){0,4}context (length|size|window|limit)"
+        r"|(exceed\w*|(long|larg|great)er than) (\S+ ){0,2}\S*max\w*.model.len"
+        r"|context (length|size|window|limit) (\w+ ){0,3}(exceeded|full)"
+        r"|(prompt|input|conversation) (is )?too long|input token count.{0,30} exceeds",
+    ),
+    _Sign(Cause.OUTPUT_OVERFLOW, _INVALID, r"output limit was reached"),
+    _Sign(
+        Cause.REFUSAL,
+        _INVALID,
+        r"\bflagged\b|moderation|content (filter|management|policy)|usage polic|safety (system|filter)",
+    ),
+    _Sign(
+        Cause.BAD_KEY,
+        _INVALID,
+        r"(invalid|incorrect|missing|expired)[_ ](x-)?api[_ -]key|api.key (\w+ )?(not valid|invalid|expired)"
+        r"|api_key client option must be set|missing credentials|AuthenticationError",
+    ),
+    _Sign(
+        Cause.UNKNOWN_MODEL,
+        _INVALID,
+        r"LLM Provider NOT provided|(not a valid|invalid|unknown|unsupported|no such) model"
+        r"|model (\S+ )?(does )?not (exist|found)|model (id\w*|name) is invalid|access to (the |this )?model"
+        r"|inference profile",
+    ),
+    _Sign(
+        Cause.RATE_LIMIT, _INVALID, r"RateLimit|rate.limit (exceeded|reached)|Throttling|too many requests"
+    ),
+    # A firewall objects to what one request holds, and says nothing of the key.
+    _Sign(Cause.PROVIDER, [403], r"<html|<!doctype|firewall|blocked"),
+    _Sign(Cause.BAD_KEY, [403]),
+)
+_STATUSES = (r"\[HTTP (\d{3})\b", r"(?:code|status)\W{1,4}([45]\d\d)\b")
+_STATUS_OF_CLASS = {
+    r"(\b|Agent)AuthenticationError": 401,
+    r"\bPermissionDeniedError": 403,
+    r"\bNotFoundError": 404,
+    r"RateLimitError": 429,
 }
+_QUOTED_REQUEST = re.compile(r"""(?<=input["']):.*""", re.S)
 
 
 def cause_of_provider_error(error: str) -> Cause:
-    """Classify the text of an error, class name included, that is known to come from a model call."""
-    matches = (cause for cause, signs in _PROVIDER_ERRORS.items() if re.search(signs, error, re.I | re.S))
-    return next(matches, Cause.PROVIDER)
+    """Classify an error that is known to come from a model call, given as `describe` or a log words it."""
+    error = _QUOTED_REQUEST.sub("", error)  # It holds the agent's screen, which may say anything.
+    status = _status_in(error)
+    for sign in _SIGNS:
+        if status in sign.statuses and re.search(sign.pattern, error, re.I | re.S):
+            return sign.cause
+    return Cause.PROVIDER
+
+
+def _status_in(error: str) -> int:
+    for pattern in _STATUSES:
+        if match := re.search(pattern, error):
+            return int(match[1])
+    return next((status for name, status in _STATUS_OF_CLASS.items() if re.search(name, error)), _UNKNOWN)

@@ -8,10 +8,11 @@ import pytest
 
 from gepa_terminus import BASE_IMAGE
 from gepa_terminus.cli.machine import compose_finding, networks_finding
-from gepa_terminus.demo.endpoint import error
+from gepa_terminus.demo.endpoint import error, serve
 from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
-from tests.support.scripted import MODEL, PLANTED_KEY
+from tests.support.providers import refusing_format
+from tests.support.scripted import MODEL, PLANTED_KEY, ScriptedModel
 
 NOTE_AND_DIE = """
 import os, signal, sys
@@ -51,6 +52,39 @@ def test_doctor_calls_the_model_once_and_names_the_cure(cli, no_docker, model):
     assert "Set a valid key" in checks_of(result)["model"]["cure"]
     assert "--price openai/unlisted" in checks_of(result)["price"]["cure"]
     assert PLANTED_KEY not in result.output
+
+
+def test_doctor_makes_the_agents_own_request_and_tells_of_the_fallback(cli, no_docker, model):
+    model.respond = refusing_format(lambda request: "ok")
+    checks = checks_of(cli(f"doctor -m {MODEL} --agent-kwarg temperature=0.25 --json", expect=3))
+    assert (checks["model"]["grade"], checks["format"]["grade"]) == ("ok", "warning")
+    first = model.requests[0]
+    assert (first.body["response_format"]["type"], first.body["temperature"]) == ("json_schema", 0.25)
+    assert "Your task:" in first.messages[0]["content"]
+
+    model.respond = lambda request: error(500, "The backend is gone.")
+    checks = checks_of(cli(f"doctor -m {MODEL} --json", expect=3))
+    assert "The backend is gone." in checks["model"]["found"]
+    assert "format" not in checks
+
+
+@pytest.mark.parametrize(
+    ("options", "opening", "found"),
+    [
+        ("--agent terminus-2", "Format your response as JSON", "the agent's request"),
+        ("--harness harbor", "Format your response as JSON", "the agent's request"),
+        ("--harness harbor --agent claude-code", "Reply with the word ok", "a plain request"),
+    ],
+)
+def test_doctor_calls_the_given_address_as_the_chosen_agent(cli, no_docker, model, options, opening, found):
+    other = ScriptedModel()
+    with serve(other) as url:
+        checks = checks_of(cli(f"doctor -m {MODEL} {options} --api-base {url} --json", expect=3))
+    [request] = other.requests
+    assert opening in request.messages[0]["content"]
+    assert not request.body.get("response_format")
+    assert found in checks["model"]["found"]
+    assert not model.requests
 
 
 def test_doctor_counts_networks_and_reads_versions():

@@ -1,3 +1,4 @@
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -74,3 +75,22 @@ def test_the_time_given_back_stays_within_the_harnesss_allowance(time):
         while agent_clock.remaining > 0:
             call(agent_clock, time, failure(500, **{"retry-after": "50"}))
     assert time.now < 1000 + ALLOWANCE_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("error", "patience", "least", "most"),
+    [
+        (failure(500), None, 12, 18),
+        (failure(429, "RateLimitError"), None, 60, 100),
+        (failure(500), 40, 40, 80),
+    ],
+    ids=["outage", "rate limit", "chosen patience"],
+)
+def test_a_model_that_has_never_answered_is_soon_given_up(time, monkeypatch, error, patience, least, most):
+    monkeypatch.setattr(clock, "untried_model", threading.Event())
+    clock.untried_model.set()
+    with pytest.raises(RuntimeError):
+        call(AgentClock(300, patience), time, *[error] * 100)
+    assert least <= time.now < most
+    call(AgentClock(300), time)
+    assert not clock.untried_model.is_set()

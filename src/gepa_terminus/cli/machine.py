@@ -13,7 +13,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from gepa_terminus.causes import RULES, cause_of_provider_error
+from gepa_terminus.causes import NO_ANSWER_CURE, RULES, Cause, cause_of_provider_error
 from gepa_terminus.cli.session import Session, Status
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.errors import HarnessError
@@ -21,6 +21,8 @@ from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.files import parse_object
 from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.machine.engine import docker, require_engine
+from gepa_terminus.harnesses.pins import FORMAT_REFUSED
+from gepa_terminus.harnesses.probe import Probe, probe_agent
 from gepa_terminus.pricing import price_of
 from gepa_terminus.progress.text import count, one_line
 
@@ -32,6 +34,11 @@ _DEFAULT_NETWORKS = 31
 """What Docker's built-in address pools hold, its own bridge included."""
 _LEAST_GB, _AMPLE_GB = 2, 20
 _USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY")
+_CURES = {
+    Cause.CONTEXT_OVERFLOW: "Even the first request does not fit. Give the server a larger context window.",
+    Cause.OUTPUT_OVERFLOW: "Raise the limit on the reply's tokens, or lower the reasoning effort.",
+    Cause.RATE_LIMIT: "Try again in a minute, and check the account's rate limits.",
+}
 
 
 class Finding(NamedTuple):
@@ -44,7 +51,7 @@ class Finding(NamedTuple):
 def doctor(out: Session, setup: Setup, *, models: list[str]) -> None:
     findings = [*_engine(setup.n_concurrent), _disk("disk", Path.cwd(), "Free some space."), _harbor()]
     for model_name in dict.fromkeys(models):
-        findings += _model(model_name)
+        findings += _model(model_name, setup)
     if not models:
         findings += [_any_key(), Finding("model", "skipped", "not called", "Give --model to try one call.")]
     findings = [
@@ -118,7 +125,7 @@ def _any_key() -> Finding:
     return Finding("keys", "ok" if present else "warning", ", ".join(present) or "none of the usual", cure)
 
 
-def _model(model_name: str) -> Iterator[Finding]:
+def _model(model_name: str, setup: Setup) -> Iterator[Finding]:
     import litellm  # Takes seconds, so only when it is needed.
 
     litellm.suppress_debug_info = True
@@ -126,20 +133,36 @@ def _model(model_name: str) -> Iterator[Finding]:
     price = price_of(model_name)
     rates = f"${price.input:g} in, ${price.output:g} out per million tokens" if price else "unknown"
     yield Finding("price", "ok" if price else "warning", f"{model_name}: {rates}", cure)
-    # The call decides, since some providers find credentials elsewhere than in variables.
-    missing = ", ".join(litellm.validate_environment(model_name)["missing_keys"])
+    agent = str(getattr(setup.runner, "agent", ""))
+    probe = probe_agent(setup.harness_name, agent, setup.agent_kwargs, model_name)
+    request = "the agent's request"
+    if probe is None:
+        probe = _probe_plainly(model_name, setup.agent_kwargs.get("api_base"))
+        request = f"a plain request. That of {agent} cannot be made without a task"
+    if probe.cause:
+        rule = RULES[probe.cause]
+        # The call decides, since some providers find credentials elsewhere than in variables.
+        if missing := ", ".join(litellm.validate_environment(model_name)["missing_keys"]):
+            yield Finding("keys", "failed", f"{missing} not set", "Set it in the environment.")
+        cure = rule.cure or _CURES.get(probe.cause, NO_ANSWER_CURE)
+        yield Finding("model", "failed", f"{model_name}: {rule.words}. {probe.error}", cure)
+        return
+    yield Finding("keys", "ok", "accepted")
+    yield Finding("model", "ok", f"{model_name} answers {request}")
+    if probe.format_in_prompt:
+        cure = "Nothing enforces it there, so a small model may break it more often."
+        yield Finding("format", "warning", FORMAT_REFUSED % model_name, cure)
+
+
+def _probe_plainly(model_name: str, api_base: str | None) -> Probe:
+    import litellm
+
     messages = [{"role": "user", "content": "Reply with the word ok."}]
     try:
-        litellm.completion(model=model_name, messages=messages, max_tokens=256, timeout=30, max_retries=0)
+        litellm.completion(model=model_name, messages=messages, api_base=api_base, timeout=60, max_retries=0)
     except Exception as error:
-        rule = RULES[cause_of_provider_error(describe(error))]
-        cure = rule.cure or "Check the network, the provider's status and your rate limits."
-        if missing:
-            yield Finding("keys", "failed", f"{missing} not set", "Set it in the environment.")
-        yield Finding("model", "failed", f"{model_name}: {rule.words}. {describe(error)}", cure)
-    else:
-        yield Finding("keys", "ok", "accepted")
-        yield Finding("model", "ok", f"{model_name} answers")
+        return Probe(cause=cause_of_provider_error(describe(error)), error=describe(error))
+    return Probe()
 
 
 def clean(out: Session, *, dry_run: bool) -> None:

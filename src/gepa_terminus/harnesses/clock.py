@@ -1,12 +1,14 @@
 """An agent's time limit, which stands still while the model's provider is failing."""
 
 import math
+import threading
 import time
 from typing import Any
 
-from tenacity import RetryCallState, retry_if_exception, wait_exponential_jitter
+from tenacity import RetryCallState, wait_exponential_jitter
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
+from gepa_terminus.harnesses.http_errors import summary_of
 
 ALLOWANCE_SECONDS = 3600
 """Added to the harness's own limit, so that it never fires on time that this clock has given back."""
@@ -14,21 +16,36 @@ ALLOWANCE_SECONDS = 3600
 _MOST_LOST_SECONDS = ALLOWANCE_SECONDS / 2
 _LONGEST_CALL_SECONDS = 600
 _FIRST_CALL_PATIENCE_SECONDS = 60
+_UNTRIED_PATIENCE_SECONDS = 12
+"""Two rounds of trials that each wait this long fit into a minute."""
 _PERMANENT_STATUSES = {400, 403, 404, 405, 413, 422}
 _backoff = wait_exponential_jitter(max=30)
 
+untried_model = threading.Event()
+"""Set in a trial's process while the run's model has never answered, so that a dead one is soon given up."""
+
 
 def describe(error: BaseException) -> str:
+    """An error's class and text. A provider's also has its HTTP status and codes, which decide its cause."""
     name, text = type(error).__name__, str(error)
-    return text if name in text else f"{name}: {text}"
+    text = text if name in text else f"{name}: {text}"
+    if summary := summary_of(error):
+        label, _, message = text.partition(": ")
+        return f"{label}: {summary} {message}"
+    return text
 
 
-def _may_pass(error: BaseException) -> bool:
-    return (
-        isinstance(error, Exception)
-        and cause_of_provider_error(describe(error)) in (Cause.PROVIDER, Cause.RATE_LIMIT)
-        and getattr(error, "status_code", None) not in _PERMANENT_STATUSES
-    )
+def _cause_of(state: RetryCallState) -> Cause | None:
+    error = state.outcome and state.outcome.exception()
+    return cause_of_provider_error(describe(error)) if isinstance(error, Exception) else None
+
+
+def _may_pass(state: RetryCallState) -> bool:
+    error, cause = state.outcome and state.outcome.exception(), _cause_of(state)
+    if error is None:
+        untried_model.clear()
+    permanent = getattr(error, "status_code", None) in _PERMANENT_STATUSES
+    return cause is Cause.RATE_LIMIT or (cause is Cause.PROVIDER and not permanent)
 
 
 class AgentClock:
@@ -41,6 +58,7 @@ class AgentClock:
         self.limit = limit or math.inf
         self.rate_limits = 0
         self._patience = min(self.limit, _LONGEST_CALL_SECONDS) if patience is None else patience
+        self._patience_was_chosen = patience is not None
         self._started = self._attempt_started = time.monotonic()
         self._lost = 0.0
         self._calls = 0
@@ -57,7 +75,7 @@ class AgentClock:
     def retries(self) -> dict[str, Any]:
         self._calls += 1
         return {
-            "retry": retry_if_exception(_may_pass),
+            "retry": _may_pass,
             "before": self._give_back_failed_attempt,
             "after": self._count_rate_limit,
             "wait": self._wait,
@@ -72,16 +90,24 @@ class AgentClock:
         self._attempt_started = now
 
     def _count_rate_limit(self, state: RetryCallState) -> None:
-        error = state.outcome and state.outcome.exception()
-        self.rate_limits += getattr(error, "status_code", None) == 429
+        self.rate_limits += _cause_of(state) is Cause.RATE_LIMIT
 
     def _wait(self, state: RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         asked = str((getattr(error, "litellm_response_headers", None) or {}).get("retry-after", ""))
-        return max(min(float(asked), 120) if asked.isdecimal() else 0, _backoff(state))
+        wait = max(min(float(asked), 120) if asked.isdecimal() else 0, _backoff(state))
+        if self._may_be_dead(state):
+            return min(wait, max(_UNTRIED_PATIENCE_SECONDS - (state.seconds_since_start or 0), 0))
+        return wait
+
+    def _may_be_dead(self, state: RetryCallState) -> bool:
+        """A rate limit shows that the model is there."""
+        return untried_model.is_set() and not self._patience_was_chosen and _cause_of(state) is Cause.PROVIDER
 
     def _out_of_patience(self, state: RetryCallState) -> bool:
         # Until the first reply nothing has been paid for, so giving up loses little.
         patience = self._patience if self._calls > 1 else min(self._patience, _FIRST_CALL_PATIENCE_SECONDS)
+        if self._may_be_dead(state):
+            patience = min(patience, _UNTRIED_PATIENCE_SECONDS)
         waited = state.attempt_number > 1 and (state.seconds_since_start or 0) >= patience
         return waited or self._lost > _MOST_LOST_SECONDS

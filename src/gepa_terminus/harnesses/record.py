@@ -24,6 +24,8 @@ class AgentRecord(BaseModel):
     last_keys: str = ""
     rate_limits: int = 0
     declared_done: bool = False
+    format_in_prompt: bool | None = None
+    """Whether the server refuses structured output. None until a request with a format has shown it."""
     stopped_by: Cause | None = None
     error: str = ""
 

@@ -6,6 +6,8 @@ from gepa_terminus.pricing import usage_of_reply
 from gepa_terminus.usage import Usage
 
 EMPTY_REPLY = "the model sent an empty reply"
+MOST_CUT_OFFS = 10
+"""Terminus 2 asks again after each reply that is cut off, and each is paid for at the output limit."""
 _MOST_EMPTY_REPLIES = 3
 
 

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -16,10 +16,12 @@ from typing import Any, Protocol
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, StudyError
-from gepa_terminus.harnesses import Harness, Run
+from gepa_terminus.harnesses import Harness, Observable, Run
 from gepa_terminus.harnesses.machine.engine import found_no_network
 from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
+from gepa_terminus.harnesses.pins import has_answered, pin_answered
 from gepa_terminus.pricing import Prices, repriced
+from gepa_terminus.rollouts.first_answer import FirstAnswer, shows_answer
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.runtime import Runtime
@@ -84,6 +86,8 @@ class Pool:
         """Of every trial that this pool ran, retried ones too."""
         self._runs_dir, self._prompt_path, self._max_retries = runs_dir, prompt_path, max_retries
         self._health = Health(n_concurrent)
+        self._first_answers: dict[str, FirstAnswer] = defaultdict(lambda: FirstAnswer(n_concurrent))
+        self._kept_pins: dict[str, str] = {}
         self._queue: list[tuple[float, float, int, Order, list[Job]]] = []
         self._arrivals = itertools.count()
         self._seconds: dict[str, float] = {}
@@ -170,11 +174,13 @@ class Pool:
         order.claimed[key] += 1
         if stored:
             job.tries, job.reused, job.done = [stored], True, True
+            pin_answered(self._pins, job.task.model_name)
         return job.done
 
     def _enqueue(self, order: Order, jobs: list[Job]) -> None:
         for job in jobs:
             self._health.expect(job.task.task_id)
+            self._first_answers[job.task.model_name].expect(job.task.task_id)
         seconds = sum(self.expected_seconds(job.task.task_id) for job in jobs)
         heapq.heappush(self._queue, (jobs[0].priority, -seconds, next(self._arrivals), order, jobs))
 
@@ -224,9 +230,13 @@ class Pool:
         job, model = flight.jobs[trial.task_id], flight.run.model_name
         usage = repriced(trial.usage, model, self.prices)
         trial = trial.replace(model_name=model, usage=usage)
+        if shows_answer(trial):
+            pin_answered(self._pins, model)
         if self.study:
             trial = self.study.add(flight.run.folder, trial)
-            self.study.keep_pins(self._pins)
+            if (pins := dict(self._pins)) != self._kept_pins:
+                self.study.keep_pins(pins)
+                self._kept_pins = pins
         level = logging.WARNING if trial.outcome == "ungraded" and not job.cancelled else logging.INFO
         logger.log(level, "%s is %s. %s", trial.task_id, trial.outcome, trial.reason)
         with self.runtime.lock:
@@ -247,6 +257,10 @@ class Pool:
             job.tries.append(trial)
             try:
                 self._health.note(trial, began_calm=flight.began_calm)
+                if not self._has_answered(trial.model_name):
+                    self._first_answers[trial.model_name].note(
+                        trial, last_try=not job.may_retry(self._max_retries)
+                    )
             except HarnessError as error:
                 order.error = order.error or error
         if job.tries and job.may_retry(self._max_retries):
@@ -254,6 +268,18 @@ class Pool:
             self._enqueue(order, [job])
         else:
             self._finish(order, job)
+
+    def _has_answered(self, model_name: str) -> bool:
+        """Whether the model has replied in this pool's or the study's trials, running ones included."""
+        if not has_answered(self._pins, model_name) and isinstance(self.harness, Observable):
+            running = [
+                (f.run, task) for f in self.flights if f.run.model_name == model_name for task in f.jobs
+            ]
+            # A first turn may be counted before its reply, and a command may come before any turn.
+            activities = (self.harness.activity(*each) for each in running)
+            if any(it.turn > 1 or (it.turn and it.command) for it in activities):
+                pin_answered(self._pins, model_name)
+        return has_answered(self._pins, model_name)
 
     def _on_end(self, flight: Flight, end: Future[None]) -> None:
         order = flight.order

@@ -17,6 +17,7 @@ from gepa_terminus.harnesses.harbor.plan import CHILD, FUNCTION_FILE, LAUNCHER, 
 from gepa_terminus.harnesses.harbor.reader import RewardKeyError, read_trial
 from gepa_terminus.harnesses.harbor.record import TrialRecord
 from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.pins import Pins, write_pins
 from gepa_terminus.harnesses.verifier_output import telling_line
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
@@ -41,7 +42,9 @@ def new_scratch() -> Path:
 
 
 class Attempt:
-    def __init__(self, plan: Plan, function: bytes, cwd: Path, patience: float) -> None:
+    def __init__(
+        self, plan: Plan, function: bytes, cwd: Path, patience: float, pins: Pins | None = None
+    ) -> None:
         self.plan = plan
         self._patience = patience
         self._hangs_at = time.monotonic() + patience
@@ -50,6 +53,7 @@ class Attempt:
         plan_file = plan.scratch / "plan.json"
         plan_file.write_bytes(plan.model_dump_json().encode())
         (plan.scratch / FUNCTION_FILE).write_bytes(function)
+        write_pins(pins or {}, plan.scratch)
         command = Command(
             call=Call(function=f"{CHILD}:run_trial", args=[str(plan_file)]),
             clean_up=Call(function=f"{CHILD}:clean_up", args=[str(plan_file)]),

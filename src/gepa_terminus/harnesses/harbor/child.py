@@ -16,11 +16,12 @@ from harbor import DatasetConfig
 from harbor.tasks.client import TaskClient
 from openai.types.chat import ChatCompletion
 
-from gepa_terminus.harnesses.clock import describe
-from gepa_terminus.harnesses.harbor import inspection, local_docker  # noqa: F401
+from gepa_terminus.harnesses.clock import describe, untried_model
+from gepa_terminus.harnesses.harbor import inspection, local_docker, patches  # noqa: F401
 from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
 from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, sweep
+from gepa_terminus.harnesses.pins import has_answered, read_pins
 from gepa_terminus.redaction import scrub_folder
 
 os.environ["HARBOR_TELEMETRY"] = "0"
@@ -36,6 +37,9 @@ ChatCompletion.model_rebuild()
 def run_trial(plan_file: str) -> None:
     plan = Plan.model_validate_json(Path(plan_file).read_bytes())
     tempfile.tempdir = str(plan.scratch)  # Even a killed trial then leaves no temporary file.
+    if not has_answered(read_pins(plan.scratch), plan.model_name):
+        untried_model.set()
+    patches.apply()
     Driver(plan).run()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_text
+from gepa_terminus.harnesses.last_words import provider_fault_in
 from gepa_terminus.harnesses.verifier_output import telling_line
 
 type Ending = tuple[Cause, str]
@@ -75,6 +76,16 @@ def _without_command(message: str) -> str:
 
 def _quotes_terminal(message: str) -> bool:
     return " keys: command=" in message or message.startswith("Docker compose command failed")
+
+
+def spent_allowance(message: str, trial: Path, agent_logs: str) -> Ending | None:
+    """An installed agent's report of a usage limit, most of whose wordings Harbor does not know."""
+    streams = message.rpartition("\nstdout: ")[2].rpartition("\nstderr: ")[::2]
+    logs = [
+        read_text(trial, f"{agent_logs}/{log.name}") for log in sorted((trial / agent_logs).glob("*.txt"))
+    ]
+    faults = filter(None, map(provider_fault_in, [*(streams if "\nstdout: " in message else ()), *logs]))
+    return next((fault for fault in faults if fault[0] is Cause.NO_CREDIT), None)
 
 
 def provider_behind_timeout(trial: Path, agent_logs: str) -> Ending | None:

@@ -9,7 +9,13 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
 from gepa_terminus.harnesses.harbor.checks import failure_to_start, read_checks, read_output
-from gepa_terminus.harnesses.harbor.endings import Ending, ending_of, provider_behind_timeout, setup_failure
+from gepa_terminus.harnesses.harbor.endings import (
+    Ending,
+    ending_of,
+    provider_behind_timeout,
+    setup_failure,
+    spent_allowance,
+)
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.harnesses.harbor.spending import reported_usage
 from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, read_conversation
@@ -248,6 +254,13 @@ def _raised_in(stage: Stage, result: Result, folder: Path, record: TrialRecord) 
     if result.rewards and (seconds_between(graded_at, raised.occurred_at) or 0) > 0:
         return None  # Only taking the sandbox down went wrong.
     cause, evidence = ending_of(name, message)
+    unexplained = cause in (Cause.AGENT_GAVE_ERROR, Cause.TIMEOUT, Cause.PROVIDER, Cause.RATE_LIMIT)
+    if (
+        unexplained
+        and not record.metered
+        and (spent := spent_allowance(message, folder, stage.prefix + "agent"))
+    ):
+        return spent
     if cause is Cause.TIMEOUT and not record.stopped_by:
         if record.rate_limits:
             return Cause.RATE_LIMIT, f"{record.rate_limits} calls were refused before the time ran out"

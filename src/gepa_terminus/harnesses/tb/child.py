@@ -7,22 +7,47 @@ import sys
 from pathlib import Path
 
 from terminal_bench.agents.agent_factory import AgentFactory
-from terminal_bench.handlers.trial_handler import Task
+from terminal_bench.agents.failure_mode import FailureMode
+from terminal_bench.cli.tb import runs
+from terminal_bench.handlers.trial_handler import Task, TrialHandler
 from terminal_bench.registry.client import RegistryClient
+from terminal_bench.terminal.terminal import Terminal
+from terminal_bench.terminal.tmux_session import TmuxSession
 
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.clock import untried_model
 from gepa_terminus.harnesses.digests import classes_of, digest_of_agent
 from gepa_terminus.harnesses.machine.leftovers import sweep
 from gepa_terminus.harnesses.origin import PROMPT_FILE
-from gepa_terminus.harnesses.tb import patches
+from gepa_terminus.harnesses.pins import format_in_prompt, has_answered, read_pins
+from gepa_terminus.harnesses.record import AgentRecord
+from gepa_terminus.harnesses.tb import patches, structured
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
 from gepa_terminus.harnesses.tb.program import app
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
 from gepa_terminus.redaction import scrub_folder
 
 
-def tb(*argv: str) -> None:
-    """The `tb` command itself."""
+class _Harness(patches.SupervisingHarness):
+    def _run_tests(
+        self, terminal: Terminal, session: TmuxSession, trial_handler: TrialHandler
+    ) -> FailureMode:
+        """Skips the tests, which can take minutes, if the provider failed before the first turn."""
+        record = AgentRecord.load(trial_handler.trial_paths.task_output_path) or AgentRecord()
+        if record.stopped_by in (Cause.PROVIDER, Cause.RATE_LIMIT) and not (record.turns or record.last_keys):
+            return FailureMode.UNKNOWN_AGENT_ERROR
+        return super()._run_tests(terminal, session, trial_handler)
+
+
+def tb(scratch: str, model_name: str, *argv: str) -> None:
+    """The `tb` command itself, told what the study's earlier runs found out about the model."""
+    pins = read_pins(Path(scratch))
+    if not has_answered(pins, model_name):
+        untried_model.set()
+    if (in_prompt := format_in_prompt(pins, model_name)) is not None:
+        structured.settle(model_name, in_prompt)
     patches.apply()
+    runs.Harness = _Harness
     sys.argv = list(argv)
     app(list(argv[1:]), prog_name=argv[0], standalone_mode=False)
 

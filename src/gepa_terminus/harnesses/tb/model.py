@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -14,14 +15,16 @@ from terminal_bench.utils.anthropic_caching import add_anthropic_caching
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import AgentClock, describe
-from gepa_terminus.harnesses.replies import EmptyReplyError, billed_usage, refusal_of
+from gepa_terminus.harnesses.replies import MOST_CUT_OFFS, EmptyReplyError, billed_usage, refusal_of
+from gepa_terminus.harnesses.tb import structured
 from gepa_terminus.harnesses.tb.episodes import text_of
-from gepa_terminus.harnesses.tb.supervision import Supervision
+from gepa_terminus.harnesses.tb.supervision import Stopped, Supervision
 from gepa_terminus.redaction import redact_known
 
 
 class SupervisedModel(LiteLLM):
     _empty_replies = 0
+    _cut_offs = 0
     _options: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, model_name: str, temperature: float, api_base: str | None, **options: Any) -> None:
@@ -41,22 +44,52 @@ class SupervisedModel(LiteLLM):
         logging_path: Path | None = None,
         **options: Any,
     ) -> str:
+        cut_offs, self._cut_offs = self._cut_offs, 0
+        try:
+            if cut_offs >= MOST_CUT_OFFS:
+                self.supervision.stop(Cause.OUTPUT_OVERFLOW, f"the last {cut_offs} were cut off")
+            return self._call(prompt, message_history, response_format, logging_path, options)
+        except OutputLengthExceededError:
+            self._cut_offs = cut_offs + 1
+            raise
+        except Stopped:
+            if not cut_offs:
+                raise
+            # Terminus 2 recurses at each cut-off, and would retry an error three times at each depth.
+            return ""
+
+    def _call(
+        self,
+        prompt: str,
+        message_history: list[Any] | None,
+        response_format: Any,
+        logging_path: Path | None,
+        options: dict[str, Any],
+    ) -> str:
         self.supervision.admit()
-        if response_format and not self._supports_response_format:
-            fields = (
-                response_format if isinstance(response_format, dict) else response_format.model_json_schema()
-            )
-            schema = json.dumps(fields, indent=2)
-            prompt, response_format = self._prompt_template.format(schema=schema, prompt=prompt), None
         record = self.supervision.record
         earlier = [it.model_dump() if isinstance(it, litellm.Message) else it for it in message_history or []]
-        messages = [*earlier, {"role": "user", "content": prompt}]
-        record.opening = record.opening or redact_known("\n".join(text_of(it["content"]) for it in messages))
-        options |= {"response_format": response_format}
-        log: dict[str, Any] = {"model": self._model_name, "input": messages, "messages": messages}
+        log: dict[str, Any] = {"model": self._model_name}
+        is_opening = not record.opening
+
+        def send(format_in_prompt: bool) -> Any:
+            text = self._with_format(prompt, response_format) if format_in_prompt else prompt
+            messages = log["input"] = log["messages"] = [*earlier, {"role": "user", "content": text}]
+            if is_opening:
+                record.opening = redact_known("\n".join(text_of(it["content"]) for it in messages))
+            return self._complete(
+                messages, options | {"response_format": None if format_in_prompt else response_format}
+            )
+
+        negotiable = bool(response_format) and self._supports_response_format
+        attempt = (
+            structured.Request(self._model_name, send) if negotiable else partial(send, bool(response_format))
+        )
         try:
             with self.supervision.model_call():
-                reply = Retrying(**self.supervision.clock.retries())(self._complete, messages, options)
+                reply = Retrying(**self.supervision.clock.retries())(attempt)
+            if negotiable:
+                record.format_in_prompt = structured.is_refused(self._model_name)
             log["original_response"] = reply.model_dump_json(warnings=False)
         except Exception as error:
             log["exception"] = describe(error)
@@ -68,7 +101,12 @@ class SupervisedModel(LiteLLM):
             self.supervision.save()
             if logging_path:
                 logging_path.write_text(redact_known(json.dumps(log, indent=2)))
-        return self._text_of(reply.choices[0])
+        text = self._text_of(reply.choices[0])
+        return structured.without_fence(text) if negotiable and record.format_in_prompt else text
+
+    def _with_format(self, prompt: str, response_format: Any) -> str:
+        fields = response_format if isinstance(response_format, dict) else response_format.model_json_schema()
+        return self._prompt_template.format(schema=json.dumps(fields, indent=2), prompt=prompt)
 
     def _complete(self, messages: list[Any], options: dict[str, Any]) -> Any:
         defaults = {

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
+from gepa_terminus.harnesses.last_words import provider_fault_in
 from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
@@ -31,6 +32,8 @@ FAILURE_MODES = {
 _FOLDER_NAME = re.compile(r"[^./\0][^/\0]{0,250}")
 _TRIAL_FOLDERS = {"panes", "sessions", "agent-logs"}
 _NAME_AND_MESSAGE = re.compile(r"([^\[ ]+(?:\[.*?\])?) - ")
+_FULL_ROW = re.compile(r"^(.{160})\n(?!\{\"type\"|\S+@\S+:)", re.M)
+"""A row that the terminal broke, unless an event or the shell's prompt comes next."""
 
 type Listed = dict[str, Result | None]
 type Ending = tuple[Cause, str]
@@ -213,7 +216,9 @@ def _judge(
     if record:
         cause, evidence = record.stopped_by or Cause.WRONG_ANSWER, record.error
     else:
-        cause, evidence = _infer_ending(result, Episodes(folder), run.log)
+        episodes = Episodes(folder)
+        reported = None if episodes else _reported_on_screen(folder)
+        cause, evidence = reported or _infer_ending(result, episodes, run.log)
     if RULES[cause].outcome == "ungraded" and cause is not Cause.AGENT_CRASH:
         return cause, evidence
     if result.failure_mode == "unknown_agent_error" and result.is_resolved is None:
@@ -224,6 +229,11 @@ def _judge(
         late = result.failure_mode == "test_timeout" or run.log.tests_timed_out(result.task_id)
         return Cause.TESTS_TIMEOUT if late else Cause.TESTS_UNREADABLE, telling_line(output)
     return cause, evidence or first_failure(checks)
+
+
+def _reported_on_screen(folder: Path) -> Ending | None:
+    """An installed agent prints its provider's error and exits, which `tb` takes for finishing."""
+    return provider_fault_in(_FULL_ROW.sub(r"\1", read_text(folder, "panes/post-agent.txt")))
 
 
 def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> Ending:

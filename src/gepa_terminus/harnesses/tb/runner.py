@@ -27,6 +27,7 @@ from gepa_terminus.harnesses.machine.engine import require_engine
 from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
+from gepa_terminus.harnesses.pins import write_pins
 from gepa_terminus.harnesses.tb.activity import activity_of
 from gepa_terminus.harnesses.tb.command import command_for
 from gepa_terminus.harnesses.tb.dataset import cache_folder, list_tasks, require_runnable
@@ -162,11 +163,12 @@ class TerminalBench:
         if not runnable:
             return 1
         (scratch / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
+        write_pins(run.pins, scratch)
         argv = self._command_line(run, runnable, scratch)
         logger.info("Running: %s", shlex.join(argv))
         run.folder.parent.mkdir(parents=True, exist_ok=True)
         command = Command(
-            call=Call(function=f"{CHILD}:tb", args=argv),
+            call=Call(function=f"{CHILD}:tb", args=[str(scratch), run.model_name, *argv]),
             clean_up=Call(function=f"{CHILD}:clean_up", args=[owner, str(run.folder), str(scratch)]),
             cwd=self._cwd,
             log=scratch / "console.log",

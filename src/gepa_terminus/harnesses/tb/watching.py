@@ -10,6 +10,7 @@ from gepa_terminus.harnesses import Run
 from gepa_terminus.harnesses.delivery import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses.files import read_json, read_text
 from gepa_terminus.harnesses.launcher import Child
+from gepa_terminus.harnesses.pins import pin_format
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes
 from gepa_terminus.harnesses.tb.reader import RunFolder, parse_result, read_trial, unfinished_trial
@@ -32,7 +33,13 @@ def watch(child: Child, run: Run, task_ids: list[str], patience: float) -> Itera
         status = child.stop() if stalled or pointless else child.wait(_POLL_SECONDS)
         size = _size_of(run.folder / "results.json")
         finished = _finished(run, waiting) if size != list_size or status is not None else []
-        doomed = list(_doomed(waiting))
+        records = {
+            task_id: record for task_id, folder in waiting.items() if (record := AgentRecord.load(folder))
+        }
+        for record in records.values():
+            if record.format_in_prompt is not None:
+                pin_format(run.pins, run.model_name, record.format_in_prompt)
+        doomed = list(_doomed(waiting, records))
         any_doomed = any_doomed or bool(doomed)
         for trial in [*finished, *doomed]:
             if waiting.pop(trial.task_id, None):
@@ -75,12 +82,12 @@ def _finished(run: Run, waiting: dict[str, Path]) -> list[Trial]:
     return trials
 
 
-def _doomed(waiting: dict[str, Path]) -> Iterator[Trial]:
+def _doomed(waiting: dict[str, Path], records: dict[str, AgentRecord]) -> Iterator[Trial]:
     """Trials whose agent met a fault that ends the whole run. Their tests could take minutes more."""
-    for task_id, folder in list(waiting.items()):
-        record = AgentRecord.load(folder)
-        if record and record.stopped_by and RULES[record.stopped_by].cure and not record.turns:
-            yield unfinished_trial(folder, task_id).replace(cause=record.stopped_by, evidence=record.error)
+    for task_id, record in records.items():
+        if record.stopped_by and RULES[record.stopped_by].cure and not record.turns:
+            trial = unfinished_trial(waiting[task_id], task_id)
+            yield trial.replace(cause=record.stopped_by, evidence=record.error)
 
 
 def _confirm_delivery(folder: Path, run: Run) -> None:

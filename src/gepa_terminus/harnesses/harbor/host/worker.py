@@ -14,8 +14,7 @@ from pathlib import Path
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.harbor.host.sandbox import ContextOverflowError, Line, Sandbox
-
-_MODEL_CLIENTS = {"litellm", "openai", "anthropic", "google", "botocore", "groq", "mistralai", "cohere"}
+from gepa_terminus.harnesses.http_errors import is_from_model_client
 
 
 class Worker:
@@ -71,7 +70,7 @@ def _ending_of(error: BaseException) -> tuple[Cause, str] | None:
     while link:
         if isinstance(link, ContextOverflowError):
             return Cause.CONTEXT_OVERFLOW, describe(link)
-        if type(link).__module__.partition(".")[0] in _MODEL_CLIENTS:
+        if is_from_model_client(link):
             return cause_of_provider_error(describe(link)), describe(link)
         link = link.__cause__
     place = traceback.extract_tb(error.__traceback__)[-1]
