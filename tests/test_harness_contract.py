@@ -129,7 +129,12 @@ def test_a_fault_that_would_hit_every_trial_is_raised_at_once(kit, model, worksp
 
 def test_a_providers_error_gets_its_cause_in_a_real_trial(kit, model):
     expected = {"full": "vllm ctx2", "huge": "413 from a proxy", "flagged": "openrouter moderation"}
-    model.respond = lambda request: reply_of(CASES[expected[task_of(request)]])
+
+    def respond(request):
+        is_summary = "Set the flag" not in text_of(request)
+        return reply_of(CASES[expected["full" if is_summary else task_of(request)]])
+
+    model.respond = respond
     result = kit.adapter(map(flag_task, expected)).evaluate(tasks(*expected), SEED)
     causes = [trial_of(output).cause for output in result.outputs]
     assert causes == [CASES[name]["expected"] for name in expected.values()]

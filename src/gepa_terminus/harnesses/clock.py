@@ -8,7 +8,7 @@ from typing import Any
 from tenacity import RetryCallState, wait_exponential_jitter
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
-from gepa_terminus.harnesses.http_errors import summary_of
+from gepa_terminus.harnesses.http_errors import is_from_model_client, summary_of
 
 ALLOWANCE_SECONDS = 3600
 """Added to the harness's own limit, so that it never fires on time that this clock has given back."""
@@ -44,6 +44,9 @@ def _may_pass(state: RetryCallState) -> bool:
     error, cause = state.outcome and state.outcome.exception(), _cause_of(state)
     if error is None:
         untried_model.clear()
+    elif is_from_model_client(error):
+        # Raised again while Terminus handles an overflow, it would lose its context and so its response.
+        error.__cause__ = error.__cause__ or error.__context__
     permanent = getattr(error, "status_code", None) in _PERMANENT_STATUSES
     return cause is Cause.RATE_LIMIT or (cause is Cause.PROVIDER and not permanent)
 

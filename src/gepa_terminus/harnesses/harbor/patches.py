@@ -37,7 +37,7 @@ async def _query_until_hopeless(agent: Any, *args: Any, **kwargs: Any) -> LLMRes
     """Terminus would go on after overflows until its time was up, and so hide why it failed."""
     if not isinstance(agent, Terminus):
         return await _query(agent, *args, **kwargs)
-    state = vars(agent)
+    state: Any = vars(agent)
     depth = state.get("_cut_offs", 0)  # It calls itself after each reply that was cut off.
     if depth >= MOST_CUT_OFFS:
         agent.episode.stop(Cause.OUTPUT_OVERFLOW, f"the last {depth} were cut off")
