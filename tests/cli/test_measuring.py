@@ -44,7 +44,7 @@ def test_an_export_never_replaces_the_prompt(cli, harness):
 
 def test_dry_runs(cli, harness):
     plan = cli(f"compare old.txt new.txt {ON_DATA} --price {MODEL}=0,100 --dry-run --json").json["plan"]
-    assert plan == {"trials": 90, "cost": pytest.approx(81)}
+    assert plan == pytest.approx({"trials": 90, "cost": 81, "hours": 3.53, "detectable": 0.28}, abs=0.01)
     assert "15 trials" in cli(f"evaluate {ON_DATA} --dry-run").stdout
     assert not harness.calls and not Path("studies").exists()
 

@@ -3,11 +3,11 @@ import pytest
 from gepa_terminus import Check
 from gepa_terminus.demo.endpoint import completion, error
 from gepa_terminus.reflection.leaks import LeakScreen
-from gepa_terminus.reflection.lm import Reflector, Reply
-from gepa_terminus.reflection.proposer import Briefing, Edit, Example, Proposer
+from gepa_terminus.reflection.lm import Reflector
+from gepa_terminus.reflection.proposer import Proposer
 from gepa_terminus.reflection.reply import Rejected
+from gepa_terminus.reflection.request import Briefing, Edit, Example
 from gepa_terminus.task import PROMPT, TaskInfo
-from gepa_terminus.usage import Usage
 from tests.support.fake_harness import made_up
 from tests.support.scripted import MODEL, PLANTED_KEY
 
@@ -22,6 +22,7 @@ MESSAGE = "AssertionError: expected 48213 and 'Grand Total', and the file must e
 FAILURE = made_up(
     "count-orders", "wrong_answer", checks=(Check(name="test_total", passed=False, message=MESSAGE),)
 )
+BRIEFING = Briefing(PARENT, PROMPT, [Example(FAILURE, None)], [], "")
 
 
 def proposer_of(lm=str):
@@ -30,13 +31,13 @@ def proposer_of(lm=str):
     )
 
 
+def text_from(proposer):
+    return proposer.candidate_from(BRIEFING, *proposer.ask(BRIEFING), [PARENT])[PROMPT]
+
+
 def propose(addition):
-    proposer = proposer_of()
-    proposer.request(Briefing(PARENT, PROMPT, [Example(FAILURE, None)], [], ""))
-    reply = Reply(f"````\n{PARENT[PROMPT]}\n{addition}\n````", Usage())
-    return (
-        proposer.candidate_from(reply, PARENT, PROMPT, [PARENT])[PROMPT].removeprefix(PARENT[PROMPT]).strip()
-    )
+    text = text_from(proposer_of(lambda _: f"````\n{PARENT[PROMPT]}\n{addition}\n````"))
+    return text.removeprefix(PARENT[PROMPT]).strip()
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_useless_proposals_are_rejected(addition, why):
 def test_the_request_has_the_edits_both_trials_and_the_limit():
     edit = Edit("Be careful.", "Be careful.\nWait longer.", kept=False, fixed=1, broke=2, same=3)
     example = Example(FAILURE, made_up("count-orders", "passed"))
-    request = proposer_of().request(Briefing(PARENT, PROMPT, [example], [edit], "it was empty"))
+    request = proposer_of().request(Briefing(PARENT, PROMPT, [example], [edit], "it was empty")).text
     assert f"````\n{PARENT[PROMPT]}\n````" in request
     assert request.count(PARENT[PROMPT]) == 1
     for text in (
@@ -96,13 +97,12 @@ def test_the_request_has_the_edits_both_trials_and_the_limit():
 def test_a_named_model_is_priced_and_its_faults_are_rejections(model):
     proposer = proposer_of(MODEL)
     model.respond = lambda _: completion("Go.", "length", {"prompt_tokens": 10**6, "completion_tokens": 0})
-    reply = proposer.ask("Improve it.")
-    assert reply.usage.cost == pytest.approx(0.15)
+    assert proposer.ask(BRIEFING)[1].usage.cost == pytest.approx(0.15)
     with pytest.raises(Rejected, match="cut off"):
-        proposer.candidate_from(reply, PARENT, PROMPT, [])
+        text_from(proposer)
     model.respond = lambda _: error(401, f"Incorrect API key provided: {PLANTED_KEY}")
     with pytest.raises(Rejected, match="Incorrect API key") as rejection:
-        proposer.ask("Improve it.")
+        proposer.ask(BRIEFING)
     assert PLANTED_KEY not in str(rejection.value)
 
 
@@ -110,12 +110,12 @@ def test_a_reply_that_a_content_filter_cut_short_is_rejected(model):
     proposer = proposer_of(MODEL)
     model.respond = lambda _: completion("Be careful.", "content_filter")
     with pytest.raises(Rejected, match="cut off"):
-        proposer.candidate_from(proposer.ask("Improve it."), PARENT, PROMPT, [])
+        text_from(proposer)
 
 
 def test_a_reply_without_token_counts_still_has_a_cost(model):
     model.respond = lambda _: completion("Go.", usage={"prompt_tokens": 0, "completion_tokens": 0})
-    assert proposer_of(MODEL).ask("word" * 10_000).usage.cost == pytest.approx(0.0015, rel=0.01)
+    assert Reflector(MODEL, {})("word" * 10_000).usage.cost == pytest.approx(0.0015, rel=0.01)
 
 
 def test_an_outage_is_waited_out_only_for_a_model_that_has_answered(model, monkeypatch):
@@ -124,5 +124,21 @@ def test_an_outage_is_waited_out_only_for_a_model_that_has_answered(model, monke
     replies = iter([outage, completion("One."), outage, completion("Two.")])
     model.respond = lambda _: next(replies)
     with pytest.raises(Rejected, match="Overloaded"):
-        proposer.ask("Improve it.")
-    assert [proposer.ask("Improve it.").text for _ in range(2)] == ["One.", "Two."]
+        proposer.ask(BRIEFING)
+    assert [proposer.ask(BRIEFING)[1].text for _ in range(2)] == ["One.", "Two."]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [["Go on."], ("Go on.", "No."), [{"text": "Go on.", "reasoning_content": "Hm."}], {"content": "Go on."}],
+)
+def test_a_function_may_return_what_dspy_does(output):
+    assert text_from(proposer_of(lambda _: output)) == "Go on."
+
+
+@pytest.mark.parametrize(
+    ("output", "why"), [([], "empty"), ({"answer": "Go."}, "a dict"), (b"Go.", "a bytes")]
+)
+def test_any_other_output_is_named(output, why):
+    with pytest.raises(Rejected, match=why):
+        text_from(proposer_of(lambda _: output))

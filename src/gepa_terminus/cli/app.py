@@ -42,6 +42,13 @@ def optimize(
     reflection_model: Annotated[
         str | None, o.option(o.AGENT, metavar="NAME", help="Rewrites the prompt. Left out, --model does.")
     ] = None,
+    reflection_api_base: Annotated[
+        str | None,
+        o.option(o.AGENT, metavar="URL", help="Its server. Left out, the agent's, for one provider."),
+    ] = None,
+    reflection_kwarg: Annotated[
+        list[str] | None, o.option(o.AGENT, metavar="KEY=VALUE", help="A litellm option for it. Repeatable.")
+    ] = None,
     prompt: o.Prompt = None,
     scoring: Annotated[
         Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
@@ -69,13 +76,14 @@ def optimize(
     The same command carries on after an interruption, and goes further if you raise the budget.
     """
     with session(as_json=as_json, quiet=quiet) as out:
-        from gepa_terminus.cli import optimizing, setup
+        from gepa_terminus.cli import inputs, optimizing, setup
 
         optimizing.optimize(
             out,
             setup.Setup.of(chosen, running, model, attempts),
             prompt=prompt,
             reflection_model=reflection_model,
+            reflection_kwargs=inputs.parse_kwargs(reflection_kwarg or [], reflection_api_base),
             max_cost=max_cost,
             max_trials=max_trials,
             split=split,
@@ -187,8 +195,13 @@ def tasks(
 
 @app.command()
 def demo(
-    model: o.OptionalModel = None,
-    harness: Annotated[Literal["tb", "harbor"], o.option(o.TASKS, help="What runs the tasks.")] = "tb",
+    model: Annotated[
+        str | None, o.option(o.AGENT, "--model", "-m", metavar="NAME", help="A litellm name, or local.")
+    ] = None,
+    harness: Annotated[
+        Literal["tb", "harbor"] | None, o.option(o.TASKS, help="What runs the tasks. Left out, tb.")
+    ] = None,
+    seed: o.Seed = 0,
     folder: Annotated[
         Path | None,
         o.option(o.OUTPUT, metavar="DIR", help="Where it all goes. Left out, a new one in runs/."),
@@ -198,12 +211,13 @@ def demo(
 ) -> None:
     """Optimize a prompt on small built-in tasks. Needs Docker, and no key.
 
-    Without --model, a scripted stand-in plays the model.
+    Without --model, a scripted stand-in plays the model. With --model local, small open models are
+    downloaded and run on this machine.
     """
     with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import optimizing
 
-        optimizing.demo(out, model=model, harness=harness, folder=folder)
+        optimizing.demo(out, model=model, harness=harness, seed=seed, folder=folder)
 
 
 @app.command()

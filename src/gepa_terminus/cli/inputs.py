@@ -54,13 +54,17 @@ def matching(patterns: Iterable[str], known: Collection[str], dataset: str) -> s
     return found
 
 
-def parse_kwargs(pairs: Iterable[str]) -> dict[str, Any]:
+def parse_kwargs(pairs: Iterable[str], api_base: str | None = None) -> dict[str, Any]:
     """A value is JSON where it can be, and otherwise text."""
-    options = {}
+    if api_base and not re.match(r"https?://[^/\s]+", api_base):
+        raise ValueError(f"{api_base!r} is not a server's address. Give one like http://localhost:8000/v1.")
+    options: dict[str, Any] = {"api_base": api_base} if api_base else {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not (name and equals):
-            raise ValueError(f"--agent-kwarg takes KEY=VALUE, such as max_episodes=20, not {pair!r}.")
+            raise ValueError(
+                f"--agent-kwarg and --reflection-kwarg take KEY=VALUE, such as temperature=1, not {pair!r}."
+            )
         try:  # Python's spellings too, since the text "False" would count as true.
             options[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
         except ValueError:

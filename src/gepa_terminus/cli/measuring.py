@@ -14,8 +14,8 @@ from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_v
 from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
 from gepa_terminus.rollouts.job import Job
-from gepa_terminus.search.comparison import Comparison
-from gepa_terminus.search.watch import estimate, plan_of_trials, watch_trials
+from gepa_terminus.search.comparison import Comparison, likely_detectable
+from gepa_terminus.search.watch import estimate, hours_for, plan_of_trials, watch_trials
 from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
 
 _PURPOSE = "evaluate"
@@ -151,6 +151,8 @@ def _begin(out: Session, setup: Setup, adapter: TerminusAdapter, study: Path, *,
         out.say("\n".join(map(one_line, preface)))
         out.say(plan_of_trials(adapter.pool, setup.tasks, n_prompts, setup.attempts))
         plan = {"trials": each * len(setup.tasks), "cost": estimate(adapter.pool, setup.tasks, each)}
+        plan["hours"] = hours_for(adapter.pool, setup.tasks, each)
+        plan["detectable"] = likely_detectable(len(setup.tasks), setup.attempts) if n_prompts > 1 else None
         out.emit({"plan": plan, "tasks": setup.task_ids, "study": study.absolute()})
         return False
     for sentence in preface:

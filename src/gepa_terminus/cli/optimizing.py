@@ -12,6 +12,8 @@ from gepa_terminus.cli.session import Session, shown
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.demo.base_image import ensure_base_image
+from gepa_terminus.demo.local.run import LOCAL_NOTICE, run_local_demo
+from gepa_terminus.demo.local.server import require_extra
 from gepa_terminus.demo.run import STAND_IN_NOTICE, run_demo
 from gepa_terminus.errors import BudgetError
 from gepa_terminus.harnesses import Harness, HasCommand
@@ -34,6 +36,7 @@ def optimize(
     *,
     prompt: Path | None,
     reflection_model: str | None,
+    reflection_kwargs: dict[str, Any],
     max_cost: float | None,
     max_trials: int | None,
     split: str,
@@ -54,6 +57,7 @@ def optimize(
             {"trainset": sets.train, "valset": sets.val, "testset": sets.test},
             adapter=adapter,
             reflection_lm=reflection_model,
+            reflection_kwargs=reflection_kwargs,
             budget=budget,
             seed=seed,
         )
@@ -124,14 +128,26 @@ def _command(harness: Harness, model_name: str, prompt_file: Path) -> str | None
     return command
 
 
-def demo(out: Session, *, model: str | None, harness: HarnessName, folder: Path | None) -> None:
+def demo(
+    out: Session, *, model: str | None, harness: HarnessName | None, seed: int, folder: Path | None
+) -> None:
     folder = folder or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     if model is None:
         out.note(STAND_IN_NOTICE)
+    elif model == "local":
+        if harness == "tb":
+            raise ValueError(
+                "The local model's agent is a host agent, which Harbor runs. Leave out --harness."
+            )
+        require_extra()
+        out.note(LOCAL_NOTICE)
     out.note("Preparing the tasks. The first demo also builds an image, which takes a minute or two.")
     ensure_base_image()
     out.will_resume(folder, f"Add --folder {shown(folder)} to carry on.")
-    result = run_demo(folder, model=model, harness=harness, progress=not out.quiet)
+    if model == "local":
+        result = run_local_demo(folder, seed=seed, progress=not out.quiet)
+    else:
+        result = run_demo(folder, model=model, harness=harness or "tb", seed=seed, progress=not out.quiet)
     out.say("\nThe best prompt", "bold")
     for line in result.best_candidate[PROMPT].splitlines():
         out.say(f"  {one_line(line)}")

@@ -57,8 +57,7 @@ class Setup(TaskOptions, RunOptions):
 
     @cached_property
     def agent_kwargs(self) -> dict[str, Any]:
-        address = {"api_base": self.api_base} if self.api_base else {}
-        return inputs.parse_kwargs(self.agent_kwarg or []) | address
+        return inputs.parse_kwargs(self.agent_kwarg or [], self.api_base)
 
     @cached_property
     def runner(self) -> Harness:

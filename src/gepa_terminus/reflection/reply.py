@@ -27,11 +27,17 @@ _MUSING = re.compile(
     r"|the (agent|assistant) (failed|did|keeps|ran)\b)",
     re.I,
 )
+_WORKED_EXAMPLE = re.compile(r"\bTask:[* ]*(\S.{0,400})\n\s{0,9}```\w*\n((?s:.{1,2000}?))```")
+_RETELLING = re.compile(r"\b(Task|Trial) \d\b")
 _DANGLING = re.compile(r"(,|\b(the|an?|and|or|but|because|which|that|to|of|with|is|was))$")
 
 
 class Rejected(Exception):
     """A reflection gave no usable candidate. The message completes "because"."""
+
+
+class Malformed(Rejected):
+    """The reply's form was at fault and not its idea, so the same failures are worth asking about again."""
 
 
 class _Block(NamedTuple):
@@ -42,30 +48,47 @@ class _Block(NamedTuple):
     introduction: str
 
 
-def extract_prompt(reply: str) -> str:
+def extract_example(reply: str) -> str | None:
+    """The worked example in a reply, without the talk around it. None if it holds a fenced prompt instead."""
+    reply = _without_thoughts(reply.replace("\r\n", "\n"))
+    example = _WORKED_EXAMPLE.search(reply)
+    if example and not _NOT_TEXT.search(example[0]):
+        return f"Task: {example[1].strip()}\n```bash\n{example[2].strip()}\n```"
+    if _fenced_text(reply) is None:
+        raise Malformed(
+            "the reply was not in the form that was asked for" if reply else "the reply was empty"
+        )
+    return None
+
+
+def extract_prompt(reply: str, *, cut_off: bool = False) -> str:
     """The text of the fenced block that holds the prompt, or the whole reply if none does."""
+    if cut_off:
+        raise Malformed("the reply was cut off by the model's output limit or content filter")
     if damage := _NOT_TEXT.search(reply):
-        raise Rejected(f"the reply held {damage[0]!r}, which is not text")
+        raise Malformed(f"the reply held {damage[0]!r}, which is not text")
     reply = _without_thoughts(reply.replace("\r\n", "\n"))
     fenced = _fenced_text(reply)
     text = (reply if fenced is None else fenced).strip()
     if not text:
-        raise Rejected("the reply was empty")
+        raise Malformed("the reply was empty")
     if _REFUSAL.match(text):
         raise Rejected(f"the reply was a refusal: {text[:100]!r}")
     if fenced is None and _NO_CHANGE.match(text):
         raise Rejected("the text was unchanged")
     if fenced is None and _MUSING.match(text):
-        raise Rejected(f"the reply was reasoning, with no finished prompt in it: {text[:100]!r}")
+        raise Malformed(f"the reply was reasoning, with no finished prompt in it: {text[:100]!r}")
+    if fenced is None and _RETELLING.search(text):
+        raise Malformed("the reply retold the trials, with no new prompt in it")
     if fenced is None and _DANGLING.search(text[-20:]):
-        raise Rejected(f"the reply was cut off in a sentence: {text[-100:]!r}")
+        raise Malformed(f"the reply was cut off in a sentence: {text[-100:]!r}")
     return text
 
 
 def _without_thoughts(reply: str) -> str:
     end = next((tag for tag in _THOUGHT_END.finditer(reply) if not _is_in_last_block(tag)), None)
     if _THOUGHT_START.match(reply) and not end:
-        raise Rejected("the reply was cut off in its reasoning")
+        raise Malformed("the reply was cut off in its reasoning")
     # Some chat templates supply the opening tag. A prompt that speaks of such tags has both, further in.
     opened = _THOUGHT_START.search(reply, 0, end.start()) if end else None
     return reply[end.end() :] if end and (not opened or opened.start() == 0) else reply
@@ -84,10 +107,10 @@ def _fenced_text(reply: str) -> str | None:
     longest = max((fence[0].count("`") for fence in fences), default=0)
     fences = [fence for fence in fences if fence[0].count("`") == longest]
     if len(fences) % 2:
-        raise Rejected("the reply was cut off inside a code fence")
+        raise Malformed("the reply was cut off inside a code fence")
     if longest > 3:  # As asked for.
         if any(re.match(r"\w", reply[closer.end() :]) for closer in fences[1::2]):
-            raise Rejected("the reply nested fences of one length, so the outer one must be longer")
+            raise Malformed("the reply nested fences of one length, so the outer one must be longer")
         return _block(reply, *fences[-2:]).text
     blocks = [block for block in _outer_blocks(reply, fences) if not block.is_code]
     if announced := [block for block in blocks if _ANNOUNCEMENT.search(block.introduction)]:

@@ -161,6 +161,19 @@ def _solve_rate(own: list[Trial], others: list[Trial]) -> float | None:
     return sum(trial.outcome == "solved" for trial in own) / counted if counted else None
 
 
+def likely_detectable(n_tasks: int, attempts: int) -> float:
+    """The gain that a comparison would show four times in five, judged before any trial. 1 if none.
+
+    It solves `_margins` for a variance that is fitted to the power in `benchmarks.verdicts`: each task's
+    noise, which attempts reduce, and the way that a gain falls on some tasks and not on others.
+    """
+    if n_tasks < FEWEST_TASKS:
+        return 1
+    noise = (0.16 + 1 / n_tasks) / max(attempts, 1)
+    room = n_tasks / (stdtrit(n_tasks - 1, 0.975) + stdtrit(n_tasks - 1, 0.8)) ** 2 - 0.7
+    return math.sqrt(noise / room) if room > noise else 1
+
+
 def _margins(differences: list[float], attempts: float) -> tuple[float, float]:
     """Half the width of a paired t interval, and the difference that it detects with 80% power.
 

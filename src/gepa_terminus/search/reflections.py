@@ -5,8 +5,9 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from gepa_terminus.reflection.lm import Reply
-from gepa_terminus.reflection.proposer import Briefing, Edit, Example, Proposer
-from gepa_terminus.reflection.reply import Rejected
+from gepa_terminus.reflection.proposer import Proposer
+from gepa_terminus.reflection.reply import Malformed, Rejected
+from gepa_terminus.reflection.request import Briefing, Edit, Example, Request
 from gepa_terminus.reflection.stalls import MOST_FRUITLESS_REFLECTIONS
 from gepa_terminus.rollouts.runtime import Runtime
 from gepa_terminus.search.budget import Budget
@@ -22,9 +23,9 @@ _MOST_EDITS = 6
 
 class Answered(NamedTuple):
     parent: int
-    component: str
     shown: list[int]
-    reply: Future[Reply]
+    briefing: Briefing
+    reply: Future[tuple[Request, Reply]]
 
 
 class Reflections:
@@ -51,13 +52,15 @@ class Reflections:
     def start(self, parent: int, failures: dict[int, Trial]) -> None:
         components = list(self._lineage.proposals[parent].candidate)
         component, shown = components[self._turn % len(components)], list(failures)
-        request = self._proposer.request(self._briefing(parent, component, failures))
         self._turn += 1
-        self._budget.reflecting += 1
         self._minibatches.note_shown(parent, shown)
+        self._ask(parent, shown, self._briefing(parent, component, failures))
+
+    def _ask(self, parent: int, shown: list[int], briefing: Briefing) -> None:
+        self._budget.reflecting += 1
         self._runtime.call(
-            lambda: self._proposer.ask(request),
-            lambda reply: self.answered.append(Answered(parent, component, shown, reply)),
+            lambda: self._proposer.ask(briefing),
+            lambda reply: self.answered.append(Answered(parent, shown, briefing, reply)),
         )
 
     def _briefing(self, parent: int, component: str, failures: dict[int, Trial]) -> Briefing:
@@ -89,13 +92,13 @@ class Reflections:
     def take_in(self) -> None:
         while self.answered:
             answered = self.answered.pop(0)
+            self._budget.reflecting -= 1
             try:
                 self._enter(self._proposal_from(answered))
             except Rejected as rejection:
                 self._note_rejection(answered, rejection)
             else:
                 self._complaints.clear()
-            self._budget.reflecting -= 1
 
     def _enter(self, new: Proposal) -> None:
         proposals = self._lineage.proposals
@@ -109,24 +112,31 @@ class Reflections:
         self._evidence.add_candidate(len(proposals) - 1)
 
     def _proposal_from(self, answered: Answered) -> Proposal:
-        parent, component, shown, future = answered
-        reply = future.result()
+        parent, shown, briefing, future = answered
+        request, reply = future.result()
         with self._runtime.lock:
             self._budget.charge_reflection(reply.usage)
         self._lineage.reflection_usage += reply.usage
         proposals = self._lineage.proposals
         settled = [p.candidate for p in proposals if p.status != "dropped" or p.reopened_after is not None]
-        candidate = self._proposer.candidate_from(reply, proposals[parent].candidate, component, settled)
+        candidate = self._proposer.candidate_from(briefing, request, reply, settled)
         return Proposal(
-            candidate=candidate, parent=parent, component=component, shown=shown, reply=reply.text
+            candidate=candidate, parent=parent, component=briefing.component, shown=shown, reply=reply.text
         )
 
     def _note_rejection(self, answered: Answered, rejection: Rejected) -> None:
         logger.warning("A reflection gave no candidate, because %s.", rejection)
-        if answered.reply.exception():
-            self._minibatches.note_unread(answered.parent, answered.shown)
+        parent, shown, briefing, future = answered
+        if not future.exception() and future.result()[0].for_example != self._proposer.asks_for_examples:
+            self._complaints.clear()  # The simpler request starts with a clean record.
+            complaint = ""
         else:
-            self._minibatches.note_fruitless(answered.parent)
-        self._complaints.append(str(rejection))
+            self._complaints.append(complaint := str(rejection))
         if (count := len(self._complaints)) >= MOST_FRUITLESS_REFLECTIONS and not self.breakdown:
             self.breakdown = f"{count} reflections in a row gave no candidate, the last because {rejection}"
+        if future.exception():
+            self._minibatches.note_unread(parent, shown)
+        elif not isinstance(rejection, Malformed):
+            self._minibatches.note_fruitless(parent)
+        elif not self.breakdown and self._budget.left_after_reflection > 0:
+            self._ask(parent, shown, briefing._replace(complaint=complaint))

@@ -3,27 +3,32 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from statistics import fmean
 from typing import Any
 
 from gepa import GEPAResult
 
 from gepa_terminus.adapter import TerminusAdapter
-from gepa_terminus.errors import BudgetError, require_at_least
+from gepa_terminus.causes import RULES, cause_of_provider_error
+from gepa_terminus.errors import BudgetError, HarnessError, ReflectionError, require_at_least
+from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.progress.text import Spent
+from gepa_terminus.redaction import redact
 from gepa_terminus.reflection.leaks import LeakScreen
-from gepa_terminus.reflection.lm import ReflectionLM, Reflector
+from gepa_terminus.reflection.lm import ReflectionLM, Reflector, inherited_options
 from gepa_terminus.reflection.proposer import Proposer
 from gepa_terminus.rollouts.job import SEARCH
 from gepa_terminus.search.bridge import Bridge
 from gepa_terminus.search.budget import Budget, with_retries
+from gepa_terminus.search.comparison import likely_detectable
 from gepa_terminus.search.evidence import Evidence
 from gepa_terminus.search.held_out import HeldOutTest
 from gepa_terminus.search.journal import HELD_OUT, Ending, Journal
 from gepa_terminus.search.lineage import SEED, Lineage, Proposal
 from gepa_terminus.search.minibatches import MINIBATCH
 from gepa_terminus.search.pipeline import BUDGET_SPENT, NOTHING_TO_LEARN, Pipeline
-from gepa_terminus.search.plan import Plan
+from gepa_terminus.search.plan import Plan, typical_seconds
 from gepa_terminus.search.result import Result
 from gepa_terminus.search.splits import require_disjoint
 from gepa_terminus.search.standings import Standings
@@ -46,6 +51,7 @@ class Search:
         adapter: TerminusAdapter,
         reflection_lm: ReflectionLM,
         budget: Budget,
+        reflection_kwargs: Mapping[str, Any] | None = None,
         max_prompt_chars: int | None = None,
         seed: int = 0,
         tuning: Tuning | None = None,
@@ -62,8 +68,14 @@ class Search:
         )
         require_at_least(1, max_prompt_chars=max_prompt_chars)
         self.adapter, self.budget = adapter, budget
-        self._reflector = Reflector(reflection_lm, adapter.pool.prices)
-        budget.learn_prices({task.model_name for task in train + val + test}, adapter.pool.prices)
+        self._models = {task.model_name for task in train + val + test}
+        options = inherited_options(reflection_lm, self._models, getattr(adapter.harness, "agent_kwargs", {}))
+        if "api_base" in (reflection_kwargs or {}):  # Headers and settings were meant for the agent's server.
+            options = {}
+        self._reflector = Reflector(
+            reflection_lm, adapter.pool.prices, {**options, **(reflection_kwargs or {})}
+        )
+        budget.learn_prices(self._models, adapter.pool.prices)
         adapter.check(seed_candidate, train + val + test)
 
         lineage = Lineage(proposals=[Proposal(candidate=dict(seed_candidate), status="accepted")])
@@ -154,6 +166,11 @@ class Search:
         trial_cost = budget.trial_cost if budget.trials else budget.typical_trial_cost
         by_cost = budget.max_cost // trial_cost if budget.max_cost and trial_cost else None
         trials = min((limit for limit in (budget.max_trials, by_cost) if limit is not None), default=None)
+        attempts, slots = self._test.attempts(trials or 0), self.adapter.n_concurrent
+        known = self.adapter.harness.tasks()
+        seconds = [row.trial.seconds for row in self.journal.stored if row.trial.seconds] or [
+            typical_seconds([known[task.task_id] for task in [*self.evidence.tasks, *self._test.tasks]])
+        ]
         return Plan(
             n_train=len(self.evidence.train),
             n_val=len(self.evidence.val),
@@ -161,7 +178,11 @@ class Search:
             max_cost=budget.max_cost,
             trials=None if trials is None else int(trials),
             trial_cost=trial_cost if budget.priced else None,
-            test_attempts=self._test.attempts(trials or 0),
+            cost=trials * trial_cost if budget.priced and trials is not None else None,
+            hours=None if trials is None else max(trials - budget.trials, 0) * fmean(seconds) / slots / 3600,
+            detectable=likely_detectable(len(self._test.tasks), attempts) if self._test.tasks else None,
+            n_concurrent=slots,
+            test_attempts=attempts,
             fewest_trials=self._fewest_trials,
             trials_done=budget.trials,
             reflection_counted=self._reflector.reports_cost,
@@ -169,6 +190,8 @@ class Search:
 
     def run(self, gepa_options: Mapping[str, Any]) -> Result:
         logger.info("%s", self.plan)
+        if self._reflector.name and not self.journal.notes.ending:
+            self._try_reflection_model()
         try:
             gepa_result, ending = self._search(gepa_options)
             winner = self.lineage.proposals[ending.winner].candidate
@@ -194,6 +217,24 @@ class Search:
             gepa_result=gepa_result,
             spent=Spent(self.budget.spent.known + (reflection.cost or 0), self.budget.spent.left_out),
         )
+
+    def _try_reflection_model(self) -> None:
+        """One short call, so that a wrong key or address costs no trial."""
+        name = self._reflector.name
+        try:
+            usage = self._reflector("Reply with the word ok.").usage
+        except Exception as error:
+            said = redact(describe(error))[:400]
+            rule = RULES[cause_of_provider_error(describe(error))]
+            cure = rule.cure or "Check the model's address, the network and the provider's status."
+            kind, whose = (
+                (HarnessError, "model") if name in self._models else (ReflectionError, "reflection model")
+            )
+            raise kind(
+                f"{rule.words} ({whose} {name}), so no trial was run. {cure} The error was: {said}"
+            ) from None
+        self.budget.charge_reflection(usage, count=0)
+        self.lineage.reflection_usage += usage
 
     def _search(self, gepa_options: Mapping[str, Any]) -> tuple[GEPAResult, Ending]:
         notes = self.journal.notes

@@ -16,7 +16,9 @@ from gepa_terminus.progress.text import count
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Pool
 from gepa_terminus.search.budget import TYPICAL_TRIAL, Budget
+from gepa_terminus.search.comparison import likely_detectable
 from gepa_terminus.search.lineage import SEED
+from gepa_terminus.search.plan import say_gain, say_time, typical_seconds
 from gepa_terminus.task import TerminalBenchTask
 from gepa_terminus.trial import Trial
 
@@ -55,16 +57,25 @@ def estimate(pool: Pool, tasks: Sequence[TerminalBenchTask], trials_each: int) -
     return trials_each * sum(price.of(TYPICAL_TRIAL) for price in prices if price) if all(prices) else None
 
 
+def hours_for(pool: Pool, tasks: Sequence[TerminalBenchTask], trials_each: int) -> float:
+    """The time that these trials typically take."""
+    rounds = math.ceil(trials_each * len(tasks) / pool.n_concurrent)
+    return rounds * typical_seconds([pool.harness.tasks()[task.task_id] for task in tasks]) / 3600
+
+
 def plan_of_trials(pool: Pool, tasks: Sequence[TerminalBenchTask], n_prompts: int, n_attempts: int) -> str:
     dollars = estimate(pool, tasks, n_prompts * n_attempts)
-    return (
+    lines = [
         f"{count(n_prompts, 'prompt')} on {count(len(tasks), 'task')}, {count(n_attempts, 'attempt')} each: "
-        f"{count(n_prompts * n_attempts * len(tasks), 'trial')}.\n"
-    ) + (
+        f"{count(n_prompts * n_attempts * len(tasks), 'trial')}.",
         "The agent's model has no known price."
         if dollars is None
-        else f"Estimated cost: ${dollars:,.2f} (typical of Terminal-Bench at this model's prices)."
-    )
+        else f"Estimated cost: ${dollars:,.2f} (typical of Terminal-Bench at this model's prices).",
+        say_time(hours_for(pool, tasks, n_prompts * n_attempts), pool.n_concurrent),
+    ]
+    if n_prompts > 1:
+        lines.append(say_gain(likely_detectable(len(tasks), n_attempts)))
+    return "\n".join(lines)
 
 
 def _name(number: int) -> str:
