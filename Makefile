@@ -4,6 +4,7 @@ BIN := .venv/bin
 # Only the command line sets these, so a stray MODEL in the environment never spends money.
 MODEL :=
 HARNESS :=
+SEED :=
 
 # The exit status with which scripts/with-engine says that it could provide no engine.
 NO_ENGINE := 69
@@ -11,6 +12,7 @@ NO_ENGINE := 69
 .PHONY: bench test test-quick lint demo drill setup lock
 
 test: lint
+	@scripts/setup --local || echo "The local model's server is not installed, so its test will skip." >&2
 	@trap : INT; scripts/with-engine $(BIN)/pytest; status=$$?; \
 	if [ $$status != $(NO_ENGINE) ] || [ "$$REQUIRE_ENGINE" = 1 ]; then exit $$status; fi; \
 	echo "Running only the tests that need no engine." >&2; \
@@ -25,8 +27,9 @@ lint: setup
 	$(BIN)/mypy
 
 demo: setup
+	$(if $(filter local,$(MODEL)),@scripts/setup --local)
 	@exec scripts/with-engine $(BIN)/gepa-terminus demo \
-		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS")
+		$(if $(MODEL),--model "$$MODEL") $(if $(HARNESS),--harness "$$HARNESS") $(if $(SEED),--seed "$$SEED")
 
 # The reference side of the real benchmark prunes the engine's build cache, so it never gets the user's.
 bench: setup

@@ -1,16 +1,15 @@
 """An optimization on the starter tasks, in real containers."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from unittest import mock
 
 import gepa_terminus
 from gepa_terminus import Result, TerminusAdapter, optimize, split_tasks
 from gepa_terminus.demo import stand_in
 from gepa_terminus.demo.base_image import ensure_base_image
 from gepa_terminus.demo.endpoint import serve
+from gepa_terminus.demo.routing import openai_names_served_at
 from gepa_terminus.demo.starter import starter_tasks
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.authoring import HarnessName, write_task
@@ -39,14 +38,17 @@ def starter_harness(folder: Path, harness: HarnessName = "tb") -> Harness:
 @contextmanager
 def stand_in_model() -> Iterator[str]:
     """Serve the scripted stand-in for every `openai/...` name, and give one such name."""
-    with serve(stand_in.respond) as url:
-        settings = {"OPENAI_API_BASE": url, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
-        with mock.patch.dict(os.environ, settings, LITELLM_LOCAL_MODEL_COST_MAP="True"):
-            yield STAND_IN
+    with serve(stand_in.respond) as url, openai_names_served_at(url, "unused"):
+        yield STAND_IN
 
 
 def run_demo(
-    folder: Path, *, model: str | None = None, harness: HarnessName = "tb", progress: bool = True
+    folder: Path,
+    *,
+    model: str | None = None,
+    harness: HarnessName = "tb",
+    seed: int = 0,
+    progress: bool = True,
 ) -> Result:
     """Optimize a bare prompt, with the stand-in unless a model is named. Everything is kept in `folder`."""
     with stand_in_model() if model is None else nullcontext(model) as model_name:
@@ -60,9 +62,10 @@ def run_demo(
         with adapter:
             return optimize(
                 SEED_PROMPT,
-                *split_tasks(adapter.harness, model_name, shares=_SHARES),
+                *split_tasks(adapter.harness, model_name, shares=_SHARES, seed=seed),
                 adapter=adapter,
                 reflection_lm=model_name,
                 max_metric_calls=_MOST_TRIALS,
+                seed=seed,
                 progress=progress,
             )

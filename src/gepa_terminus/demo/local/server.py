@@ -1,6 +1,7 @@
 """llama.cpp's OpenAI-compatible server on loopback, for the length of a `with` block."""
 
 import importlib.util
+import json
 import os
 import secrets
 import socket

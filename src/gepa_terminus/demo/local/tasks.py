@@ -29,7 +29,8 @@ def fault(name, wanted):
         found = path.read_text(errors="replace").strip() if path.is_file() else None
         return found != wanted and f"{{name}} holds {{found!r}} instead of {{wanted!r}}"
     if "link" in wanted:
-        return path.resolve() != Path("/app", wanted["link"]) and f"{{name}} is not the link that was asked for"
+        target = Path("/app", wanted["link"])
+        return path.resolve() != target and f"{{name}} is not the link that was asked for"
     mode = f"{{path.stat().st_mode & 0o777:o}}"
     return mode != wanted["mode"] and f"{{name}} has the permissions {{mode}}"
 
