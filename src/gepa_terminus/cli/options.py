@@ -107,6 +107,9 @@ class RunOptions(AgentOptions):
             help="The fixed file that your own agent reads its prompt from. Overwritten.",
         ),
     ] = None
+    agent_unchanged: Annotated[
+        bool, flag(AGENT, "--agent-unchanged", help="Carry on with a study whose agent cannot be checked.")
+    ] = False
     environment: Environment = "docker"
     n_concurrent: Concurrency = 6
     price: Annotated[

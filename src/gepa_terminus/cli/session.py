@@ -50,6 +50,7 @@ _FLAGS = {
     r"(?<![\w/.-])max_cost\b": "--max-cost",
     r"(?<![\w/.-])max_metric_calls\b": "--max-trials",
     r"(?<![\w/.-])agent_kwargs\b": "--agent-kwarg",
+    r"(TerminusAdapter\((\.\.\., )?)?agent_unchanged=True(?(1)\))": "--agent-unchanged",
     r"(?<![\w/.-])reward_key\b": "--reward-key",
 }
 

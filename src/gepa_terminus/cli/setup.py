@@ -113,6 +113,7 @@ class Setup(TaskOptions, RunOptions):
             runs_dir=study / "runs",
             study_dir=None if self.dry_run and not (study / FILE_NAME).exists() else study,
             prices=inputs.parse_prices(self.price or []),
+            agent_unchanged=self.agent_unchanged,
             **options,
         )
 
