@@ -44,7 +44,7 @@ def _may_pass(state: RetryCallState) -> bool:
     error, cause = state.outcome and state.outcome.exception(), _cause_of(state)
     if error is None:
         untried_model.clear()
-    elif is_from_model_client(error):
+    elif isinstance(error, Exception) and is_from_model_client(error):
         # Raised again while Terminus handles an overflow, it would lose its context and so its response.
         error.__cause__ = error.__cause__ or error.__context__
     permanent = getattr(error, "status_code", None) in _PERMANENT_STATUSES
