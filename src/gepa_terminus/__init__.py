@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gepa_terminus.search.compare import compare as compare
     from gepa_terminus.search.comparison import Comparison as Comparison
     from gepa_terminus.search.optimize import optimize as optimize
+    from gepa_terminus.search.plan import Plan as Plan
     from gepa_terminus.search.result import Result as Result
     from gepa_terminus.search.splits import split_tasks as split_tasks
     from gepa_terminus.skills import read_skills as read_skills
@@ -49,6 +50,7 @@ _HOMES = {
     "Harbor": "harnesses.harbor.runner",
     "HarnessError": "errors",
     "HostAgent": "harnesses.harbor.host.agent",
+    "Plan": "search.plan",
     "Price": "pricing",
     "RecordedRuns": "harnesses.replay",
     "ReflectionError": "errors",

@@ -8,7 +8,7 @@ from typing import Any
 import gguf
 import numpy as np
 from filelock import FileLock
-from gguf.utility import SafetensorsLocal
+from gguf.utility import LocalTensor, SafetensorsLocal
 from huggingface_hub import cached_assets_path, snapshot_download
 from huggingface_hub.utils import tqdm
 
@@ -83,7 +83,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
 
 def _tensors(folder: Path, config: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    stored = {}
+    stored: dict[str, LocalTensor] = {}
     for file in sorted(folder.glob("*.safetensors")):
         stored |= SafetensorsLocal(file).tensors
     for name, tensor in tqdm(stored.items(), desc="Converting the weights", unit="tensor", mininterval=2):
