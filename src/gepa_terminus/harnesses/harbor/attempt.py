@@ -42,9 +42,7 @@ def new_scratch() -> Path:
 
 
 class Attempt:
-    def __init__(
-        self, plan: Plan, function: bytes, cwd: Path, patience: float, pins: Pins | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, function: bytes, cwd: Path, patience: float, pins: Pins) -> None:
         self.plan = plan
         self._patience = patience
         self._hangs_at = time.monotonic() + patience
@@ -53,7 +51,7 @@ class Attempt:
         plan_file = plan.scratch / "plan.json"
         plan_file.write_bytes(plan.model_dump_json().encode())
         (plan.scratch / FUNCTION_FILE).write_bytes(function)
-        write_pins(pins or {}, plan.scratch)
+        write_pins(pins, plan.scratch)
         command = Command(
             call=Call(function=f"{CHILD}:run_trial", args=[str(plan_file)]),
             clean_up=Call(function=f"{CHILD}:clean_up", args=[str(plan_file)]),

@@ -224,7 +224,8 @@ class Harbor:
         )
         machine.note(PROJECT_LABEL, plan.project_prefix, plan.scratch)
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
-        return Attempt(plan, self._host.pack().pickle if self._host else b"", self._cwd, patience)
+        function = self._host.pack().pickle if self._host else b""
+        return Attempt(plan, function, self._cwd, patience, run.pins)
 
     def _conclude(self, attempt: Attempt, run: Run) -> Trial:
         if error := read_text(attempt.plan.folder, AGENT_ERROR_FILE):
