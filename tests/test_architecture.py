@@ -30,6 +30,7 @@ DOORS = {
     "cli.app": {"tb.program"},
     "deepagents": {"harbor.host.sandbox"},
     "demo.local.agent": {"harbor.host.sandbox"},
+    "demo.local.run": {"harbor.host.agent"},
     "harnesses.authoring": {f"{name}.authoring" for name in HARNESSES},
     "harnesses.controls": {f"{name}.{part}" for name in HARNESSES for part in ("controls", "runner")},
     "harnesses.reading": {f"{name}.{part}" for name in HARNESSES for part in ("reader", "origin")},

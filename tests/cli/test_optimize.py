@@ -107,7 +107,7 @@ def test_it_refuses_to_write_over_the_users_prompt_even_through_a_link(cli, harn
     assert Path(own).read_text() == "Mine."
 
 
-def test_no_gain_can_fail_a_script(cli, harness):
+def test_no_gain_can_fail_a_script(cli, harness, teacher):
     harness.behave = lambda prompt, task: made_up(task, "passed", cost=0.05)
     assert cli(f"{OPTIMIZE} --require-gain --json", expect=7).json["verdict"] == "inconclusive"
 
@@ -138,7 +138,7 @@ def test_a_mistake_gets_one_paragraph_and_costs_nothing(cli, harness, more, stat
     assert (result.stdout, harness.calls) == ("", [])
 
 
-def test_a_study_that_was_begun_differently_is_refused(cli, harness):
+def test_a_study_that_was_begun_differently_is_refused(cli, harness, teacher):
     harness.behave = lambda prompt, task: "passed"
     cli(f"{OPTIMIZE} --study night")
     assert "use a new --study" in cli(f"{OPTIMIZE} --study night --seed 5", expect=4).stderr
