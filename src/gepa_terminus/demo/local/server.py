@@ -81,6 +81,7 @@ def _run(files: dict[str, str], descriptor: int) -> None:
             n_threads=threads,
             n_threads_batch=threads,
             logits_all=False,
+            flash_attn=True,
             chat_template_kwargs={"enable_thinking": False},
             verbose=False,
         )
