@@ -29,7 +29,8 @@ def test_a_known_key_is_found_wherever_a_terminal_breaks_it(before, after, cut, 
     [
         ("use sk-" + "a1" * 12 + " now", "use [redacted] now"),
         ("Authorization: Bearer " + "a1" * 12, "Authorization: Bearer [redacted]"),
-        ("https://me:pa55@example.com/x", "https://[redacted]@example.com/x"),
+        # pytest puts the id into a variable, where a URL's password would be a known secret.
+        pytest.param("https://me:pa55@example.com/x", "https://[redacted]@example.com/x", id="url"),
         ('DB_PASSWORD="hunter2222"', 'DB_PASSWORD="[redacted]"'),
         ("-----BEGIN PRIVATE KEY-----\nAB+/\n-----END PRIVATE KEY-----\n$ ls", "[redacted]\n$ ls"),
         ("half a character \ud83d", "half a character ?"),

@@ -28,3 +28,25 @@ def test_an_empty_or_ambiguous_library_is_refused(tmp_path):
         write_skills({"skill:notes": SKILL}, tmp_path / shelf)
     with pytest.raises(ValueError, match="a name of its own"):
         read_skills(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "description"),
+    [
+        (f"\ufeff{SKILL}", "Keep notes."),
+        (SKILL.replace("\n", "\r\n"), "Keep notes."),
+        (SKILL.replace("---", "--- "), "Keep notes."),
+        (f"\n{SKILL}", "Keep notes."),
+        (SKILL.replace("name: notes\n", ""), "Keep notes."),
+        (SKILL.replace("Keep notes.", 'Use when: "é" is\n  asked for.'), 'Use when: "é" is asked for.'),
+        (SKILL.replace("Keep notes.", "[beta] Keep notes.\nhint: a: b"), "[beta] Keep notes."),
+    ],
+)
+def test_a_skill_keeps_its_description_however_it_was_typed(tmp_path, typed, description):
+    (tmp_path / "read/notes").mkdir(parents=True)
+    (tmp_path / "read/notes/SKILL.md").write_bytes(typed.encode())
+    [folder] = write_skills({"skill:notes": typed}, tmp_path / "written")
+    read = read_skills(tmp_path / "read")["skill:notes"]
+    assert (folder / "SKILL.md").read_bytes().decode() == read
+    assert front_matter(read) == {"name": "notes", "description": description}
+    assert read.endswith("\n---\n{braces} 世界\n")

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 from gepa import EvaluationBatch
 
-from gepa_terminus.errors import require_at_least
+from gepa_terminus.errors import require_at_least, require_attempts
 from gepa_terminus.harnesses import Harness
+from gepa_terminus.harnesses.context_window import require_fit
 from gepa_terminus.harnesses.tb.runner import TerminalBench
 from gepa_terminus.pricing import Price
 from gepa_terminus.reflection.records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
@@ -18,13 +19,16 @@ from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Pool
 from gepa_terminus.rollouts.study import Study
 from gepa_terminus.scoring import Scoring, scorer
-from gepa_terminus.task import Candidate, TerminalBenchTask
+from gepa_terminus.task import PROMPT, Candidate, TerminalBenchTask
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
 type Output = dict[str, Any]
 type Batch = Sequence[TerminalBenchTask]
 type Evaluation = EvaluationBatch[Trajectory, Output]
+
+MOST_TASKS = 5000
+"""In one call. Each is checked before any runs, and a search keeps a matrix of all pairs of its tasks."""
 
 
 class TerminusAdapter:
@@ -63,7 +67,8 @@ class TerminusAdapter:
         record_chars: int = RECORD_CHARS,
         agent_unchanged: bool | str = False,
     ) -> None:
-        require_at_least(1, n_concurrent=n_concurrent, n_attempts=n_attempts)
+        require_at_least(1, n_concurrent=n_concurrent)
+        require_attempts(n_attempts)
         require_at_least(0, max_retries=max_retries)
         require_at_least(1000, record_chars=record_chars)
         self.n_concurrent = n_concurrent
@@ -85,6 +90,7 @@ class TerminusAdapter:
             study=self.study,
         )
         self._stalls = StallGuard()
+        self._has_reflected = False
 
     @property
     def usage(self) -> Usage:
@@ -93,12 +99,24 @@ class TerminusAdapter:
 
     def check(self, candidate: Candidate, tasks: Batch) -> None:
         """Raise, before anything is spent, if the candidate could not run on these tasks."""
+        self._check(candidate, tasks, must_fit=True)
+
+    def _check(self, candidate: Candidate, tasks: Batch, *, must_fit: bool) -> None:
+        task_ids = list(dict.fromkeys(task.task_id for task in tasks))
+        if len(task_ids) > MOST_TASKS:
+            raise ValueError(
+                f"{len(task_ids):,} tasks are too many: the most in one search, comparison or evaluation is "
+                f"{MOST_TASKS:,}. Choose fewer tasks. A few hundred are enough to show a gain."
+            )
         for component, text in candidate.items():
             if not isinstance(text, str):
                 raise TypeError(f"The component {component!r} is a {type(text).__name__}. It must be text.")
+        if must_fit:
+            for model_name in sorted({task.model_name for task in tasks}):
+                require_fit(candidate.get(PROMPT, ""), model_name, getattr(self.harness, "agent_kwargs", {}))
         if self.study:
             self.study.open()
-        self.harness.check(candidate, [task.task_id for task in tasks])
+        self.harness.check(candidate, task_ids)
 
     def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
         """Run the candidate on each task. Trajectories come back whether or not they are asked for."""
@@ -111,7 +129,8 @@ class TerminusAdapter:
         for candidate, batch in items:
             self._stalls.note_evaluation(candidate)
             if batch:
-                self.check(candidate, batch)
+                # A proposal that is too long must lose its trials. An error would end gepa's whole run.
+                self._check(candidate, batch, must_fit=not self._has_reflected)
         # A task that a batch repeats, as gepa's padding does, is paid for once.
         plans = [
             {task: [Job(dict(candidate), task) for _ in range(self.n_attempts)] for task in batch}
@@ -141,6 +160,7 @@ class TerminusAdapter:
         """Records of the graded trials, for each component."""
         if eval_batch.trajectories is None:
             raise ValueError("The batch has no trajectories. Pass one that evaluate() returned.")
+        self._has_reflected = True
         dataset = {
             component: records_for(component, candidate, eval_batch.trajectories, self.record_chars)
             for component in components_to_update

@@ -77,7 +77,9 @@ def optimize(
     """
     with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import inputs, optimizing, setup
+        from gepa_terminus.search.budget import require_limits
 
+        require_limits(max_trials, max_cost)  # Before a dataset is downloaded or read.
         optimizing.optimize(
             out,
             setup.Setup.of(chosen, running, model, attempts),
@@ -262,5 +264,7 @@ def clean(
 def tb(context: typer.Context) -> None:
     """Run Terminal-Bench's own tb program, which does not start by itself on Python 3.14."""
     from gepa_terminus.harnesses.tb import program
+    from gepa_terminus.harnesses.variables import fill_in_model_calls
 
+    fill_in_model_calls()
     program.app(context.args, prog_name="gepa-terminus tb")

@@ -9,12 +9,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from gepa_terminus.errors import HarnessError
+from gepa_terminus.errors import HarnessError, require_small
 from gepa_terminus.harnesses.datasets import require_known
 from gepa_terminus.pricing import Price
+from gepa_terminus.redaction import remember_secrets
 
 
 def _read_text(path: Path) -> str:
+    require_small(path.expanduser())
     with suppress(UnicodeDecodeError):
         if "\0" not in (text := path.expanduser().read_text(encoding="utf-8-sig")):
             return text
@@ -55,20 +57,24 @@ def matching(patterns: Iterable[str], known: Collection[str], dataset: str) -> s
 
 
 def parse_kwargs(pairs: Iterable[str], api_base: str | None = None) -> dict[str, Any]:
-    """A value is JSON where it can be, and otherwise text."""
-    if api_base and not re.match(r"https?://[^/\s]+", api_base):
-        raise ValueError(f"{api_base!r} is not a server's address. Give one like http://localhost:8000/v1.")
+    """A value is JSON where it can be, and otherwise text. A malformed one may be a key, so is not quoted."""
+    if api_base and not re.match(r"https?://[^/\s]+|\$\{\w+\}", api_base):
+        raise ValueError(
+            "--api-base and --reflection-api-base take a server's address, such as http://localhost:8000/v1."
+        )
     options: dict[str, Any] = {"api_base": api_base} if api_base else {}
-    for pair in pairs:
+    for number, pair in enumerate(pairs, start=1):
         name, equals, value = pair.partition("=")
         if not (name and equals):
             raise ValueError(
-                f"--agent-kwarg and --reflection-kwarg take KEY=VALUE, such as temperature=1, not {pair!r}."
+                "--agent-kwarg and --reflection-kwarg take KEY=VALUE, such as temperature=1. "
+                f"Number {number} of those given is not of that form."
             )
         try:  # Python's spellings too, since the text "False" would count as true.
             options[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
         except ValueError:
             options[name] = value
+    remember_secrets(options)
     return options
 
 
@@ -90,6 +96,11 @@ def parse_split(text: str) -> tuple[float, float, float]:
     match _amounts(text.split("/")):
         case [train, val, test] if train and val:
             total = train + val + test
+            if not (train / total and val / total):  # The sum overflowed, or a share vanishes beside it.
+                raise ValueError(
+                    f"The shares of --split {text} are too large or too far apart to divide tasks by. "
+                    "Give percentages, such as 30/30/40."
+                )
             return train / total, val / total, test / total
     raise ValueError(
         f"--split takes three shares, such as 30/30/40, and only the last may be 0, not {text!r}."

@@ -49,8 +49,10 @@ _FLAGS = {
     r"(?<![\w/.-])study_dir\b": "--study",
     r"(?<![\w/.-])max_cost\b": "--max-cost",
     r"(?<![\w/.-])max_metric_calls\b": "--max-trials",
+    r"(?<![\w/.-])n_attempts(?= is| must)": "--attempts",
     r"(?<![\w/.-])agent_kwargs\b": "--agent-kwarg",
     r"(TerminusAdapter\((\.\.\., )?)?agent_unchanged=True(?(1)\))": "--agent-unchanged",
+    r"Choose fewer tasks\.(?= A few)": "Choose fewer with --task, --task-file or --exclude.",
     r"(?<![\w/.-])reward_key\b": "--reward-key",
 }
 

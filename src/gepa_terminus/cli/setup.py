@@ -11,6 +11,7 @@ import gepa_terminus
 from gepa_terminus.cli import inputs
 from gepa_terminus.cli.options import RunOptions, TaskOptions
 from gepa_terminus.cli.session import Session
+from gepa_terminus.errors import require_attempts
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.authoring import HarnessName
 from gepa_terminus.rollouts.study import FILE_NAME, fingerprint
@@ -46,6 +47,9 @@ def harness_for(dataset: str) -> HarnessName:
 class Setup(TaskOptions, RunOptions):
     model: str = ""
     attempts: int = 1
+
+    def __post_init__(self) -> None:
+        require_attempts(self.attempts)
 
     @classmethod
     def of(cls, chosen: TaskOptions, running: RunOptions, model: str, attempts: int) -> Self:

@@ -16,6 +16,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.redaction import remember_env_files
 
 CHILD_MARKER = "GEPA_TERMINUS_CHILD"
 _LOST = -1
@@ -98,6 +99,7 @@ class Launcher:
 
     def start(self, command: Command) -> Child:
         self.warm_up()
+        remember_env_files()  # This process stores what the command prints.
         ours, theirs = socket.socketpair()
         with self._lock, theirs:
             socket.send_fds(self._requests, [b"."], [theirs.fileno()])

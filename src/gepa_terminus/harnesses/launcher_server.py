@@ -13,6 +13,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from gepa_terminus.harnesses.launcher import Call, Command
+from gepa_terminus.harnesses.variables import fill_in_model_calls
+from gepa_terminus.redaction import remember_env_files
 
 # macOS's system libraries do not survive a fork, so there each command pays for its own imports.
 _PROCESSES = (
@@ -73,6 +75,7 @@ def _adopt_surroundings(command: Command) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+    remember_env_files()
 
 
 def _run(command: Command) -> None:
@@ -93,7 +96,10 @@ def _end_with_supervisor(ending: signal.Signals) -> None:
 
 
 def _call(call: Call) -> None:
-    pkgutil.resolve_name(call.function)(*call.args)
+    function = pkgutil.resolve_name(call.function)
+    if "litellm" in sys.modules:
+        fill_in_model_calls()
+    function(*call.args)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,21 @@ _COST_SLACK = 1.1
 _ENOUGH_FOR_A_MEAN = 8
 """Before that many trials, one dear task would make the whole study look unaffordable."""
 _ENOUGH_UNPRICED = 3
+_LARGEST_LIMIT = 10**9
+"""Of trials or dollars. Far larger ones overflow the plan's arithmetic."""
+
+
+def require_limits(max_metric_calls: int | None, max_cost: float | None) -> None:
+    """Raise unless each limit is None or a number that a budget can count to."""
+    if max_metric_calls is not None:
+        require_at_least(1, max_metric_calls=max_metric_calls)
+        if max_metric_calls > _LARGEST_LIMIT:
+            raise ValueError("max_metric_calls is over a billion. Give the most trials to run, such as 400.")
+    if max_cost is not None and not 0 < max_cost <= _LARGEST_LIMIT:
+        raise ValueError(
+            f"max_cost must be a positive number of dollars, up to a billion, not {max_cost!r}. "
+            "Give the most to spend, such as 50."
+        )
 
 
 class Budget:
@@ -30,10 +45,7 @@ class Budget:
     def __init__(self, max_metric_calls: int | None, max_cost: float | None) -> None:
         if max_metric_calls is None and max_cost is None:
             raise ValueError("Give max_metric_calls, max_cost or both: a search does not stop by itself.")
-        if max_metric_calls is not None:
-            require_at_least(1, max_metric_calls=max_metric_calls)
-        if max_cost is not None and not 0 < max_cost < math.inf:
-            raise ValueError(f"max_cost must be a positive number of dollars, not {max_cost!r}.")
+        require_limits(max_metric_calls, max_cost)
         self.max_trials, self.max_cost = max_metric_calls, max_cost
         self.trials = self.running = self.ungraded = self.reflecting = 0
         self.usage = self.reflection_usage = Usage()

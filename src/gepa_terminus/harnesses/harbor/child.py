@@ -22,6 +22,7 @@ from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
 from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, sweep
 from gepa_terminus.harnesses.pins import has_answered, read_pins
+from gepa_terminus.harnesses.variables import filled
 from gepa_terminus.redaction import scrub_folder
 
 os.environ["HARBOR_TELEMETRY"] = "0"
@@ -59,8 +60,12 @@ def clean_up(plan_file: str) -> None:
 
 
 def inspect_setup(answer_file: str, config: str, *task_folders: str) -> None:
-    folders = [Path(folder) for folder in task_folders]
-    _answer(answer_file, lambda: inspection.inspect_setup(json.loads(config), folders).model_dump())
+    def inspect() -> dict[str, Any]:
+        options = json.loads(config)
+        filled(options["agent"]["kwargs"])  # An unset variable would fail every trial.
+        return inspection.inspect_setup(options, [Path(folder) for folder in task_folders]).model_dump()
+
+    _answer(answer_file, inspect)
 
 
 def download(answer_file: str, dataset: str, registry: str, folder: str) -> None:

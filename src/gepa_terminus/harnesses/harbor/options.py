@@ -1,11 +1,10 @@
 """The arguments of `Harbor(...)` as Harbor's own configuration, and as a `harbor run` command."""
 
 import json
-import re
-from collections.abc import Mapping
 from typing import Any
 
 from gepa_terminus.harnesses.harbor.plan import LOCAL_DOCKER
+from gepa_terminus.harnesses.variables import mark_variables
 from gepa_terminus.redaction import require_no_secrets
 
 _OURS_TO_SET = {
@@ -14,7 +13,6 @@ _OURS_TO_SET = {
     "environment": {"type", "import_path", "kwargs"},
     "agent_kwargs": {"model_name", "instruction_prompt_path"},
 }
-_VARIABLE = re.compile(r"\$\{\w+\}")
 
 type Options = dict[str, Any]
 
@@ -37,17 +35,9 @@ def trial_options(
         | {"import_path" if ":" in environment else "type": environment, "kwargs": environment_kwargs},
     }
     options = json.loads(json.dumps(options, default=str))
-    require_no_secrets(_without_variables(options))
+    require_no_secrets(options)
+    mark_variables(options)
     return options
-
-
-def _without_variables(options: Mapping[str, Any]) -> Options:
-    """Harbor fills in `${NAME}` from the environment, and stores only the name."""
-    return {
-        name: _without_variables(value) if isinstance(value, Mapping) else value
-        for name, value in options.items()
-        if not _VARIABLE.fullmatch(str(value))
-    }
 
 
 def flags(flag: str, values: Options) -> list[str]:

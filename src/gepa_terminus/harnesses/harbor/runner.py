@@ -38,6 +38,7 @@ from gepa_terminus.harnesses.machine.engine import require_engine
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.machine.watch import MachineWatch
 from gepa_terminus.harnesses.origin import PROMPT_FILE
+from gepa_terminus.redaction import VARIABLE, redact, remember_secrets
 from gepa_terminus.skills import skill_name, write_skills
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo
 from gepa_terminus.trial import Trial
@@ -47,6 +48,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.03
 _VERSION_PIN = "agent version"
+_STANDALONE_TERMINUS = "gepa_terminus.harnesses.harbor.standalone:Terminus"
 
 
 class Harbor:
@@ -56,7 +58,7 @@ class Harbor:
         dataset: `name@version` or `owner/name@version` in Harbor's registry, or a local folder of tasks.
         agent: `"terminus-2"`, another of Harbor's agents such as `"claude-code"`, an import path such as
             `"my_module:MyAgent"`, or a `HostAgent`.
-        agent_kwargs: The agent's options, such as `{"max_turns": 20}`. Keys belong in the environment.
+        agent_kwargs: The agent's options, such as `{"max_turns": 20}`. For a key, write `${NAME}`.
         environment: `"docker"`, another of Harbor's providers such as `"modal"`, or an import path.
         environment_kwargs: The provider's options.
         trial_config: More fields of Harbor's `TrialConfig`, such as `{"timeout_multiplier": 2}`.
@@ -91,6 +93,7 @@ class Harbor:
         self.registry = (
             str(registry if "://" in str(registry) else Path(registry).resolve()) if registry else ""
         )
+        remember_secrets({"registry": self.registry})
         self._host = agent if isinstance(agent, HostAgent) else None
         self._agent_name = HOST if self._host else TERMINUS if agent == "terminus-2" else str(agent)
         self._options = trial_options(
@@ -100,6 +103,7 @@ class Harbor:
         self._lock = threading.RLock()
         self._tasks: dict[str, TaskInfo] = {}
         self._setup: Setup | None = None
+        self._inspected: set[str] = set()
 
     def tasks(self) -> Mapping[str, TaskInfo]:
         with self._lock:
@@ -127,17 +131,27 @@ class Harbor:
             LAUNCHER, f"{CHILD}:{function}", args, self._cwd, self.stall_seconds, trouble + ": {}."
         )
 
-    def _inspect(self) -> Setup:
+    def _inspect(self, task_ids: Collection[str] = ()) -> Setup:
+        """The set-up, for these tasks and earlier ones. All of a large dataset would take minutes."""
         with self._lock:
+            new = [task_id for task_id in task_ids if task_id not in self._inspected]
             if self._setup is None:
                 _warm_up()
-                args = [json.dumps(self._options), *(str(task.folder) for task in self.tasks().values())]
+                new = new or [next(iter(self.tasks()))]  # Harbor's configuration needs a task.
                 if self.environment == "docker":
                     require_engine()
-                trouble = f"Cannot run the agent {self.agent} on {self.environment}"
-                self._setup = Setup(**self._ask("inspect_setup", args, trouble))
-                for complaint in self._setup.broken_tasks.values():
-                    logger.warning("%s", complaint)
+            elif not new:
+                return self._setup
+            args = [json.dumps(self._options), *(str(self.tasks()[task_id].folder) for task_id in new)]
+            trouble = f"Cannot run the agent {self.agent} on {self.environment}"
+            found = Setup(**self._ask("inspect_setup", args, trouble))
+            for complaint in found.broken_tasks.values():
+                logger.warning("%s", complaint)
+            self._setup = self._setup or found
+            self._setup.broken_tasks |= found.broken_tasks
+            self._setup.unrunnable_tasks |= found.unrunnable_tasks
+            self._setup.longest_seconds |= found.longest_seconds
+            self._inspected.update(new)
             return self._setup
 
     def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
@@ -151,13 +165,13 @@ class Harbor:
         require_known(task_ids, self.tasks(), self.dataset)
         if self._host:
             self._host.pack()
-        setup = self._inspect()
+        setup = self._inspect(task_ids)
         if any(map(skill_name, candidate)) and not setup.takes_skills:
             raise HarnessError(
                 f"The agent {self.agent} does not take skills. Leave them out of the candidate."
             )
-        needs = [f"{name} needs {need}" for name, need in setup.unrunnable_tasks.items() if name in task_ids]
-        if needs:
+        unmet = setup.unrunnable_tasks
+        if needs := [f"{name} needs {unmet[name]}" for name in dict.fromkeys(task_ids) if name in unmet]:
             raise HarnessError(
                 f"The environment {self.environment} cannot run every task: {', '.join(needs)}. "
                 "Leave those out, or choose an environment that can, such as modal."
@@ -177,7 +191,7 @@ class Harbor:
             yield from self._run_on(machine, run)
 
     def _run_on(self, machine: MachineWatch, run: Run) -> Generator[Trial]:
-        broken = self._inspect().broken_tasks
+        broken = self._inspect(run.task_ids).broken_tasks
         for task_id in filter(broken.__contains__, run.task_ids):
             yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=broken[task_id], usage=Usage())
         waiting = deque(task_id for task_id in run.task_ids if task_id not in broken)
@@ -250,13 +264,18 @@ class Harbor:
         """The `harbor run` command that runs this agent on this dataset under the prompt in a file."""
         if self._host or self.trial_config:
             raise ValueError("`harbor run` has no flags for a HostAgent or a trial_config. Use the adapter.")
+        if redact(self.registry) != self.registry:
+            raise ValueError(
+                "The registry's URL holds a secret, which a command would show. Use the adapter."
+            )
+        needs_filling = self._agent_name == TERMINUS and VARIABLE.search(str(self.agent_kwargs))
         local, prompt = self._cwd / Path(self.dataset).expanduser(), str(Path(prompt_path).resolve())
         words = ["--path", str(local)] if local.is_dir() else ["--dataset", self.dataset]
         if self.registry:
             words += ["--registry-url" if "://" in self.registry else "--registry-path", self.registry]
         words += [
             "--agent",
-            self._agent_name,
+            _STANDALONE_TERMINUS if needs_filling else self._agent_name,
             "--model",
             model_name,
             *flags("--agent-kwarg", self.agent_kwargs),

@@ -25,6 +25,7 @@ from gepa_terminus.harnesses.tb import patches, structured
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
 from gepa_terminus.harnesses.tb.program import app
 from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
+from gepa_terminus.harnesses.variables import filled
 from gepa_terminus.redaction import scrub_folder
 
 
@@ -70,9 +71,10 @@ def download(answer_file: str, name: str, version: str) -> None:
     )
 
 
-def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str, dataset: str) -> None:
-    """Describe the agent, and name the tasks whose task.yaml would crash a whole run."""
+def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str) -> None:
+    """Describe the agent, and raise if it cannot take these options."""
     agent = AgentFactory.get_agent_from_import_path(import_path)
+    filled(json.loads(agent_kwargs))  # An unset variable would fail every trial.
     constructors = (vars(cls)["__init__"] for cls in classes_of(agent) if "__init__" in vars(cls))
     parameters = {name for constructor in constructors for name in inspect.signature(constructor).parameters}
     packaged = issubclass(agent, PromptedAgent)
@@ -86,14 +88,19 @@ def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str, dataset
     answer = {
         "takes_prompt": "instruction_prompt_path" in parameters,
         "source_digest": digest_of_agent(agent),
-        "broken_tasks": dict(filter(None, map(_complaint, Path(dataset).glob("*/task.yaml")))),
     }
     Path(answer_file).write_text(json.dumps(answer))
 
 
-def _complaint(task_file: Path) -> tuple[str, str] | None:
+def inspect_tasks(answer_file: str, *folders: str) -> None:
+    """Say of each task why its task.yaml would crash a whole run, or "" if it would not."""
+    complaints = {Path(folder).name: _complaint(Path(folder, "task.yaml")) for folder in folders}
+    Path(answer_file).write_text(json.dumps({"complaints": complaints}))
+
+
+def _complaint(task_file: Path) -> str:
     try:
         Task.from_yaml(task_file)
     except Exception as error:
-        return task_file.parent.name, f"{task_file} is malformed: {error}"
-    return None
+        return f"{task_file} is malformed: {error}"
+    return ""

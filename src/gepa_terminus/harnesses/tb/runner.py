@@ -48,7 +48,7 @@ class TerminalBench:
         dataset: `name==version` in `tb`'s registry, or a local folder of tasks.
         agent: `"terminus-1"`, `"terminus-2"` or an import path such as `"my_module:MyAgent"`. Left out, it is
             the `TerminusWrapper` of a train_terminus.py in the working folder, or else Terminus 1.
-        agent_kwargs: Arguments for the agent, such as `{"max_episodes": 20}`. Keys belong in the environment.
+        agent_kwargs: Arguments for the agent, such as `{"max_episodes": 20}`. For a key, write `${NAME}`.
         record: Keep asciinema recordings, at 6 s a trial.
         stall_seconds: How long a run may go beyond its tasks' time limits with no trial ending, before it
             is stopped. Building images and waiting for a failing provider both count.
@@ -74,6 +74,7 @@ class TerminalBench:
         self._lock = threading.RLock()
         self._tasks: dict[str, TaskInfo] = {}
         self._setup: Setup | None = None
+        self._complaints: dict[str, str] = {}
         self._engine_seen = False
         self._built: set[str] = set()
         self._digest_of = cache(digest_of)
@@ -112,15 +113,23 @@ class TerminalBench:
             require_engine()
             self._engine_seen = True
         self._inspect()
+        self._inspect_tasks(task_ids)
 
     def _inspect(self) -> Setup:
         with self._lock:
             if self._setup is None:
-                dataset = self._folder_of(next(iter(self.tasks()))).parent
-                args = [self.agent, json.dumps(self.agent_kwargs), str(dataset)]
+                args = [self.agent, json.dumps(self.agent_kwargs)]
                 trouble = f"Cannot use the agent {self.agent}: {{}}."
                 self._setup = Setup(**self._ask("inspect_setup", args, trouble))
             return self._setup
+
+    def _inspect_tasks(self, task_ids: Collection[str]) -> None:
+        """Have `tb` read the tasks that it has not yet. All of a large dataset would take minutes."""
+        with self._lock:
+            if new := [str(self._folder_of(name)) for name in task_ids if name not in self._complaints]:
+                self._complaints |= self._ask("inspect_tasks", new, "Cannot read the tasks: {}.")[
+                    "complaints"
+                ]
 
     def _folder_of(self, task_id: str) -> Path:
         folder = self.tasks()[task_id].folder
@@ -154,6 +163,7 @@ class TerminalBench:
     def _run_in(self, scratch: Path, run: Run, machine: MachineWatch) -> Generator[Trial, None, int]:
         owner = uuid.uuid4().hex
         machine.note(OWNER_LABEL, owner, scratch)
+        self._inspect_tasks(run.task_ids)
         runnable = []
         for task_id in run.task_ids:
             if complaint := self._stage(task_id, scratch / "tasks", owner):
@@ -186,9 +196,9 @@ class TerminalBench:
 
     def _stage(self, task_id: str, dataset: Path, owner: str) -> str:
         """Stage a task, or say what is wrong with it."""
-        setup, source = self._inspect(), self._folder_of(task_id)
-        if task_id in setup.broken_tasks:
-            return setup.broken_tasks[task_id]
+        if complaint := self._complaints[task_id]:
+            return complaint
+        source = self._folder_of(task_id)
         try:
             version = self._digest_of(source)[:16]
             stage_task(source, dataset, owner=owner, version=version, record=self.record)

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gepa_terminus.harnesses.launcher import Launcher
+from gepa_terminus.harnesses.variables import mark_variables
 from gepa_terminus.redaction import require_no_secrets
 
 CHILD = "gepa_terminus.harnesses.tb.child"
@@ -26,7 +27,6 @@ class Setup(BaseModel):
     takes_prompt: bool
     """The agent has an `instruction_prompt_path` argument, so each run can have a file of its own."""
     source_digest: str
-    broken_tasks: dict[str, str]
 
 
 def choose_agent(agent: str | None, working_folder: Path) -> str:
@@ -49,10 +49,11 @@ def _names_wrapper(script: Path) -> bool:
 
 def agent_arguments(agent_kwargs: Mapping[str, Any]) -> list[str]:
     """`tb` splits each `key=value` at every `=`, and reads the value as a Python literal."""
-    require_no_secrets(agent_kwargs)
     if reserved := agent_kwargs.keys() & {"model_name", "instruction_prompt"}:
         raise ValueError(f"Leave {reserved.pop()} out of agent_kwargs: the task and the candidate give it.")
     plain = json.loads(json.dumps(agent_kwargs, default=str))
+    require_no_secrets(plain)
+    mark_variables(plain)
     return [word for key, value in plain.items() for word in ("--agent-kwarg", f"{key}={_literal(value)}")]
 
 
