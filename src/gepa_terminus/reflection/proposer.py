@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.redaction import redact, redact_known
+from gepa_terminus.reflection.cheating import cheating_in
 from gepa_terminus.reflection.copying import require_original
 from gepa_terminus.reflection.leaks import LeakScreen
 from gepa_terminus.reflection.lm import Reflector, Reply
@@ -81,6 +82,8 @@ class Proposer:
         old = briefing.candidate[briefing.component]
         example = extract_example(reply.text) if request.for_example else None
         text = self._extended(old, request, example) if example else self._rewritten(old, request, reply)
+        if clause := cheating_in(text, old):
+            raise Rejected(f"it sent the agent to the tests, the reward or the answers: {clause[:100]!r}")
         if len(text) > self._max_chars:
             raise Malformed(f"the text had {len(text)} characters, over the limit of {self._max_chars}")
         candidate = {**briefing.candidate, briefing.component: text}
