@@ -97,7 +97,7 @@ def test_a_prompt_was_also_tuned_on_what_its_seed_was_tuned_on(cli, harness, tea
     cli(again)
     unseen = sorted({*first["test"]} & {*second["test"]})
     line = f"compare old.txt tuesday/best_prompt.txt {ON_DATA} --dry-run --json"
-    assert cli(line).json["tasks"] == unseen != second["test"]
+    assert cli(line).json["tasks"] == unseen == second["test"]
 
 
 def test_finished_runs_are_compared_on_the_chosen_tasks(cli, harness):

@@ -8,7 +8,7 @@ import pytest
 
 from gepa_terminus import HarnessError, compare
 from gepa_terminus.report import load_report
-from gepa_terminus.search.compare import run_in_turns
+from gepa_terminus.search.compare import name_of_pair, run_in_turns
 from gepa_terminus.search.journal import HELD_OUT
 from gepa_terminus.task import PROMPT
 from tests.report.studies import NAMES, SEED, TEST, TRAIN, VAL, adapter_in, needs_habit, search, shown, teach
@@ -65,7 +65,8 @@ def test_attempts_beyond_those_that_the_test_took_stay_out_of_its_verdict(finish
     shutil.copytree(study, tmp_path / "study")
     attempts = result.comparison.baseline.trials // len(TEST) + 1
     with adapter_in(tmp_path, lambda prompt, task: "passed") as adapter:
-        run_in_turns(adapter, TEST[:2], ({PROMPT: SEED}, result.best_candidate), attempts, HELD_OUT)
+        sides = {PROMPT: SEED}, result.best_candidate
+        run_in_turns(adapter, TEST[:2], sides, attempts, f"{HELD_OUT}/{name_of_pair(sides)}")
     report = load_report(tmp_path / "study")
     assert held_out(report) == result.comparison
     assert sum(row["stage"] == "earlier held-out" for row in report.as_dict()["trials"]) == 4
@@ -125,15 +126,16 @@ def test_plain_gepa_is_scored_on_the_tasks_that_its_candidates_share(tmp_path):
     assert "No held-out test is recorded" in page_of(report, tmp_path)
 
 
-def test_a_comparison_is_reported_only_while_its_pairs_are_plain(tmp_path):
+def test_each_compared_pair_has_its_own_verdict(tmp_path):
     with adapter_in(tmp_path) as adapter:
         comparison = compare(adapter, TEST, SEED, "look", n_attempts=1)
         report = load_report(tmp_path / "study")
         [verdict] = report.findings.verdicts
         assert "<h1>Inconclusive</h1>" in page_of(report, tmp_path)
         assert (verdict.stage, verdict.comparison) == ("comparison", comparison)
-        compare(adapter, TEST[:1], "wait", "look, wait", n_attempts=1)
-    assert not load_report(tmp_path / "study").findings.verdicts
+        second = compare(adapter, TEST[:1], "wait", "look, wait", n_attempts=1)
+    verdicts = load_report(tmp_path / "study").findings.verdicts
+    assert [verdict.comparison for verdict in verdicts] == [comparison, second]
 
 
 def test_a_comparison_has_no_verdict_until_all_that_it_planned_is_done(tmp_path):

@@ -9,14 +9,14 @@ from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
-from gepa_terminus.cli.tuned import tuned_on
 from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
 from gepa_terminus.progress.text import count, one_line
 from gepa_terminus.report import Report, load_report
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.search.comparison import Comparison, likely_detectable
+from gepa_terminus.search.tuned import tuned_on, warn_or_refuse
 from gepa_terminus.search.watch import estimate, hours_for, plan_of_trials, watch_trials
-from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
+from gepa_terminus.task import SEED_PROMPT, Candidate, as_candidate
 
 _PURPOSE = "evaluate"
 """Not the search's, whose trials chose the prompt and so flatter it."""
@@ -25,7 +25,7 @@ _PURPOSE = "evaluate"
 def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | None, csv: Path | None) -> None:
     text = inputs.read_prompt(prompt) if prompt else SEED_PROMPT
     study, candidate = setup.study_for("evaluate", text), as_candidate(text)
-    if seen := tuned_on(setup.task_ids, [text], [prompt] if prompt else []):
+    if seen := tuned_on(setup.task_ids, [candidate], files=[prompt] if prompt else []):
         out.warn(f"The prompt was tuned on {len(seen)} of these tasks, so its score overstates it.")
     with setup.adapter(study, reads=[prompt], writes=[html, csv]) as adapter:
         adapter.check(candidate, setup.tasks)
@@ -78,8 +78,7 @@ def _compare_runs(out: Session, setup: Setup, folders: list[Path], reward_key: s
         if sum(bool(score.tally.graded) for score in side.scores) > max(len(side.models), 1):
             out.warn(f"{folder} holds trials of several agents or options, which are counted together.")
     chosen = setup.choose({*first.total.by_task, *second.total.by_task}, " or ".join(map(str, folders)))
-    prompts = [c.components[PROMPT] for side in sides for c in side.candidates if PROMPT in c.components]
-    task_ids = set(_untuned(out, chosen, prompts, []))
+    task_ids = set(_untuned(out, chosen, [c.components for side in sides for c in side.candidates], []))
     before, after = (side.total.on(task_ids).trials for side in sides)
     return _conclude(out, Comparison.of(before, after))
 
@@ -91,7 +90,7 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain
         raise ValueError("Give --model, on which to run the two prompts.")
     if first == second:
         return _conclude(out, Comparison(), reused=0, study=None)
-    setup.task_ids = _untuned(out, setup.task_ids, prompts, files)
+    setup.task_ids = _untuned(out, setup.task_ids, list(map(as_candidate, prompts)), files)
     check_sample(out, len(setup.task_ids), require_gain=require_gain)
     study = setup.study_for("compare", prompts)
     with setup.adapter(study, reads=list(files), writes=[]) as adapter:
@@ -112,12 +111,8 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain
     return comparison
 
 
-def _untuned(out: Session, task_ids: list[str], prompts: list[str], files: list[Path]) -> list[str]:
-    seen = tuned_on(task_ids, prompts, files)
-    if seen.issuperset(task_ids):
-        raise ValueError("A prompt was tuned on all of these tasks, so a gain would be false. Choose others.")
-    if seen:
-        out.warn(f"A prompt was tuned on {count(len(seen), 'task')}, which the comparison leaves out.")
+def _untuned(out: Session, task_ids: list[str], candidates: list[Candidate], files: list[Path]) -> list[str]:
+    warn_or_refuse(seen := tuned_on(task_ids, candidates, files=files), task_ids, out.warn)
     return [task_id for task_id in task_ids if task_id not in seen]
 
 

@@ -48,7 +48,6 @@ def optimize(
     sets = split_tasks(setup.runner, setup.model, task_ids=setup.task_ids, shares=shares, seed=seed)
     study = setup.study_for("optimize", seed_prompt, shares, seed, scoring, setup.attempts)
     best_file, reflection_model = study / BEST_PROMPT_FILE, reflection_model or setup.model
-    check_sample(out, len(sets.test), require_gain=require_gain)
     setup.check_prices(out, reflection_model)
     with setup.adapter(study, reads=[prompt], writes=[best_file], scoring=scoring) as adapter:
         budget, limits = _budget(max_trials, max_cost, price_of(setup.model, adapter.pool.prices))
@@ -60,7 +59,10 @@ def optimize(
             reflection_kwargs=reflection_kwargs,
             budget=budget,
             seed=seed,
+            seed_file=prompt,
         )
+        test = search.journal.notes.manifest.sets["testset"]
+        check_sample(out, len(test), require_gain=require_gain)
         preface = [
             setup.describe(),
             f"{reflection_model} rewrites {shown(prompt) if prompt else 'the built-in prompt'}.",
@@ -69,7 +71,8 @@ def optimize(
         ]
         if setup.dry_run:
             out.say("\n".join([*map(one_line, preface), str(search.plan)]))
-            task_ids = {name: [task.task_id for task in tasks] for name, tasks in sets._asdict().items()}
+            chosen = sets._replace(test=test)._asdict()
+            task_ids = {name: [task.task_id for task in tasks] for name, tasks in chosen.items()}
             plan = search.plan.model_dump() | {"max_trials": budget.max_trials}
             out.emit({"plan": plan, "tasks": task_ids, "study": study.absolute()})
             return

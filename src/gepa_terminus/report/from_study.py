@@ -10,8 +10,9 @@ from gepa_terminus.report.findings import Contender, Entry, Findings, SearchStat
 from gepa_terminus.report.tally import grouped
 from gepa_terminus.rollouts.job import SEARCH
 from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint, trial_key
-from gepa_terminus.search.compare import owed_attempts
+from gepa_terminus.search.compare import name_of_pair, owed_attempts
 from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.families import stored_families
 from gepa_terminus.search.journal import HELD_OUT, Notes
 from gepa_terminus.search.lineage import SEED
 from gepa_terminus.task import TerminalBenchTask
@@ -26,6 +27,7 @@ def read_study(folder: Path, title: str) -> Findings:
     # In this order, so that what a running search adds meanwhile never leaves one naming what the next lacks.
     notes, owed = Notes.read(reader), owed_attempts(reader)
     stored, texts = reader.trials(), reader.candidates()
+    families = stored_families(reader)
     candidates = {fingerprint(c.components): c for c in _proposed(notes)} if notes else {}
     searched = [(candidate_id, "") for candidate_id in candidates]
     for row in stored:
@@ -58,7 +60,10 @@ def read_study(folder: Path, title: str) -> Findings:
         [_on_model(candidates[candidate_id], model) for candidate_id, model in numbers],
         in_study=True,
         search=_state(notes, entries) if notes else None,
-        verdicts=[*_held_out_verdict(notes, entries), *_comparisons(stored, entries, by_model, owed)],
+        verdicts=[
+            *_held_out_verdict(notes, entries, families),
+            *_comparisons(stored, entries, by_model, owed, families),
+        ],
         remarks=remarks,
     )
 
@@ -95,6 +100,9 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
     stage_of = {task: stage for stage, tasks in sets for task in tasks}
     tested = {SEED, ending.winner} if ending and ending.winner != SEED else set()
     tested_ids = {fingerprint(notes.lineage.proposals[number].candidate) for number in tested}
+    winner = notes.lineage.proposals[ending.winner if ending else SEED].candidate
+    pair = f"{HELD_OUT}/{name_of_pair((manifest.seed, winner))}"
+    pair = pair if any(_pair_of(row.purpose) == pair for row in stored) else HELD_OUT
     stages: dict[int, Stage] = {}
     graded: Counter[str] = Counter()
     for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
@@ -108,10 +116,14 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
             stages[place] = stage
         elif purpose.startswith(HELD_OUT):
             # The test takes only so many graded trials, where an earlier test left more, and their faults.
-            due = ending and graded[key] < ending.test_attempts
+            due = ending and _pair_of(purpose) == pair and graded[key] < ending.test_attempts
             graded[key] += trial.outcome != "ungraded"
             stages[place] = Stage.HELD_OUT if due and candidate_id in tested_ids else Stage.EARLIER_HELD_OUT
     return stages
+
+
+def _pair_of(purpose: str) -> str:
+    return purpose.rpartition("/")[0]
 
 
 def _state(notes: Notes, entries: list[Entry]) -> SearchState:
@@ -137,7 +149,9 @@ def _state(notes: Notes, entries: list[Entry]) -> SearchState:
     )
 
 
-def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Verdict]:
+def _held_out_verdict(
+    notes: Notes | None, entries: list[Entry], families: dict[str, str]
+) -> Iterator[Verdict]:
     """None before the test is over: one that is read off whenever it looks good is no test."""
     if not (notes and (ending := notes.ending) and ending.tested):
         return
@@ -149,7 +163,7 @@ def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Ver
     if ending.winner == SEED:
         comparison = Comparison()
     elif all(sides):
-        comparison = Comparison.of(*sides)
+        comparison = Comparison.of(sides[0], sides[1], families)
     else:  # The search's last trials cost what was held back for the test.
         comparison = Comparison(interval=(-1, 1), detectable=1, left_out=tuple(t.task_id for t in test))
     if test:
@@ -157,11 +171,12 @@ def _held_out_verdict(notes: Notes | None, entries: list[Entry]) -> Iterator[Ver
 
 
 def _comparisons(
-    stored: list[Stored], entries: list[Entry], by_model: bool, owed: Counter[str]
+    stored: list[Stored], entries: list[Entry], by_model: bool, owed: Counter[str], families: dict[str, str]
 ) -> Iterator[Verdict]:
-    """A study does not say which prompts `compare` paired. That is plain only if one side never changed."""
+    """Up to 0.2.0, a study did not store its pairs of prompts. They are plain if one side never changed."""
     compared = [(row, entry) for row, entry in zip(stored, entries, strict=True) if _comparing(row)]
-    for rows in grouped(compared, lambda pair: by_model and pair[0].trial.model_name).values():
+    pairs = grouped(compared, lambda it: (_pair_of(it[0].purpose), by_model and it[0].trial.model_name))
+    for rows in pairs.values():
         sides: list[dict[int, list[Stored]]] = [{}, {}]
         for row, entry in rows:
             sides[row.purpose.endswith("/candidate")].setdefault(entry.candidate, []).append(row)
@@ -170,5 +185,5 @@ def _comparisons(
         for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
             shared = {row.trial.task_id for row in before} & {row.trial.task_id for row in after}
             if shared and not any(row.key in owed for row in before + after):
-                paired = ([r.trial for r in side if r.trial.task_id in shared] for side in (before, after))
-                yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(*paired))
+                old, new = ([r.trial for r in side if r.trial.task_id in shared] for side in (before, after))
+                yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(old, new, families))

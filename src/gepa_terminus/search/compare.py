@@ -9,8 +9,10 @@ from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import require_at_least
 from gepa_terminus.rollouts.job import Job
 from gepa_terminus.rollouts.pool import Account, Pool
-from gepa_terminus.rollouts.study import Study, StudyReader
+from gepa_terminus.rollouts.study import Study, StudyReader, fingerprint
 from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.search.families import families_of, keep_families
+from gepa_terminus.search.tuned import tuned_on, warn_or_refuse
 from gepa_terminus.search.watch import plan_of_trials, watch_trials
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial
@@ -31,8 +33,9 @@ def compare(
 ) -> Comparison:
     """Run two prompts on the same tasks, and say whether the candidate solves more of them.
 
-    The two take turns, so that a provider's bad hour hits both alike. No trial that steered a search is
-    reused. Choose tasks that neither prompt was tuned on. `progress=False` silences the plan and the display.
+    The two take turns, so that a provider's bad hour hits both alike. Only the trials of this same pair
+    are reused. Tasks on which a search is known to have tuned either prompt are left out, with a warning.
+    `progress=False` silences the plan and the display.
     """
     require_at_least(1, n_attempts=n_attempts)
     distinct = list(dict.fromkeys(tasks))
@@ -41,12 +44,38 @@ def compare(
     sides = as_candidate(baseline), as_candidate(candidate)
     for side in sides:
         adapter.check(side, distinct)
+    task_ids = {task.task_id for task in distinct}
+    warn_or_refuse(tuned := tuned_on(task_ids, sides, adapter=adapter), task_ids)
+    distinct = [task for task in distinct if task.task_id not in tuned]
+    keep_families(adapter.study, families := families_of(task_ids, adapter.harness.tasks()))
+    purpose = purpose_of_pair(adapter.study, _PURPOSE, sides, distinct)
     plan = plan_of_trials(adapter.pool, distinct, len(sides), n_attempts)
     with (
-        _owing(adapter.pool, distinct, sides, n_attempts),
+        _owing(adapter.pool, distinct, sides, n_attempts, purpose),
         watch_trials(adapter.pool, "Comparing", plan, _side_of, shown=progress) as tally,
     ):
-        return Comparison.of(*run_in_turns(adapter, distinct, sides, n_attempts, _PURPOSE, tally))
+        return Comparison.of(
+            *run_in_turns(adapter, distinct, sides, n_attempts, purpose, tally), families=families
+        )
+
+
+def purpose_of_pair(
+    study: Study | None, stage: str, sides: tuple[Candidate, Candidate], tasks: Sequence[TerminalBenchTask]
+) -> str:
+    """What a pair's trials are stored under. No other pair reuses them, so both sides run in one period.
+
+    Releases up to 0.2.0 stored every pair under the bare stage, and a pair that is found there stays there.
+    """
+    if study and all(
+        any(study.graded(study.key(side, task, f"{stage}/{name}"), 0) for task in tasks)
+        for name, side in zip(SIDES, sides, strict=True)
+    ):
+        return stage
+    return f"{stage}/{name_of_pair(sides)}"
+
+
+def name_of_pair(sides: tuple[Candidate, Candidate]) -> str:
+    return fingerprint([dict(side) for side in sides])[:12]
 
 
 def owed_attempts(study: StudyReader) -> Counter[str]:
@@ -56,14 +85,18 @@ def owed_attempts(study: StudyReader) -> Counter[str]:
 
 @contextmanager
 def _owing(
-    pool: Pool, tasks: Sequence[TerminalBenchTask], sides: tuple[Candidate, Candidate], n_attempts: int
+    pool: Pool,
+    tasks: Sequence[TerminalBenchTask],
+    sides: tuple[Candidate, Candidate],
+    n_attempts: int,
+    purpose: str,
 ) -> Iterator[None]:
     """Keeps a report from giving a verdict early. An error leaves the attempts owed."""
     if not (study := pool.study):
         yield
         return
     named = zip(SIDES, sides, strict=True)
-    keys = {study.key(side, task, f"{_PURPOSE}/{name}") for name, side in named for task in tasks}
+    keys = {study.key(side, task, f"{purpose}/{name}") for name, side in named for task in tasks}
     lacking = Counter({key: n_attempts for key in keys if not study.graded(key, n_attempts - 1)})
     with pool.runtime.lock:
         study.set_note(_OWED_NOTE, owed_attempts(study) | lacking)

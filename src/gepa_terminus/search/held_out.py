@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.causes import Cause
 from gepa_terminus.rollouts.study import Stored
 from gepa_terminus.search.budget import Budget, with_retries
-from gepa_terminus.search.compare import SIDES, run_in_turns
+from gepa_terminus.search.compare import SIDES, purpose_of_pair, run_in_turns
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import HELD_OUT, Ending
 from gepa_terminus.task import Candidate, TerminalBenchTask
@@ -28,22 +28,29 @@ class HeldOutTest:
         *,
         needed_by_search: int,
         stored: Iterable[Stored],
+        families: Mapping[str, str],
     ) -> None:
-        self.tasks = tasks
+        self.tasks, self._families = tasks, families
+        self.n_independent = len({families[task.task_id] for task in tasks})
         self._adapter, self._baseline, self._budget = adapter, baseline, budget
         self._needed_by_search = needed_by_search
         self._graded = Counter(row.key for row in stored if row.trial.outcome != "ungraded")
-        self._baseline_has = self._already_run(baseline, SIDES[0])
 
-    def _already_run(self, candidate: Candidate, side: str) -> list[int]:
-        """For each task, the graded trials that an earlier test has left in the study."""
-        study, purpose = self._adapter.study, f"{HELD_OUT}/{side}"
-        return [self._graded[study.key(candidate, task, purpose)] if study else 0 for task in self.tasks]
+    def _purpose(self, winner: Candidate) -> str:
+        return purpose_of_pair(self._adapter.study, HELD_OUT, (self._baseline, winner), self.tasks)
 
-    def _trials(self, attempts: int, candidate_has: Sequence[int] = ()) -> int:
+    def _already_run(self, winner: Candidate) -> list[int]:
+        """For each side and task, the graded trials that an earlier test of this winner has left."""
+        study, purpose = self._adapter.study, self._purpose(winner)
+        return [
+            self._graded[study.key(candidate, task, f"{purpose}/{side}")] if study else 0
+            for side, candidate in zip(SIDES, (self._baseline, winner), strict=True)
+            for task in self.tasks
+        ]
+
+    def _trials(self, attempts: int, in_hand: Sequence[int] = ()) -> int:
         """How many are still to be paid for."""
-        in_hand = sum(min(count, attempts) for count in (*self._baseline_has, *candidate_has))
-        return 2 * attempts * len(self.tasks) - in_hand
+        return 2 * attempts * len(self.tasks) - sum(min(count, attempts) for count in in_hand)
 
     def attempts(self, total_trials: float) -> int:
         """For each task and side: the test's share of a budget, and at least one."""
@@ -63,7 +70,7 @@ class HeldOutTest:
 
     def affordable_attempts(self, winner: Candidate) -> int:
         """Never fewer than the winner has had, since a verdict must rest on all that was paid for."""
-        has = self._already_run(winner, SIDES[1])
+        has = self._already_run(winner)
         attempts = self.attempts(self._budget.total)
         while attempts > 1 and self._trials(attempts, has) > self._budget.left:
             attempts -= 1
@@ -75,11 +82,12 @@ class HeldOutTest:
             return Comparison() if self.tasks else None, True
         budget, sides = self._budget, (self._baseline, winner)
         budget.held_back = lambda job: math.inf if ending.tested else 0  # A finished study runs nothing.
-        trials = run_in_turns(self._adapter, self.tasks, sides, ending.test_attempts, HELD_OUT, budget)
+        purpose = self._purpose(winner)
+        trials = run_in_turns(self._adapter, self.tasks, sides, ending.test_attempts, purpose, budget)
         if not all(trials):  # The search's last trials cost more than was held back for the test.
             left_out = tuple(task.task_id for task in self.tasks)
             return Comparison(interval=(-1, 1), detectable=1, left_out=left_out), True
-        comparison = Comparison.of(*trials)
+        comparison = Comparison.of(*trials, families=self._families)
         # Tasks lost to an outage can be made up for by the next call.
         outage = {t.task_id for side in trials for t in side if t.cause in _OUTAGES}
         return comparison, ending.tested or outage.isdisjoint(comparison.left_out) or budget.left < 1

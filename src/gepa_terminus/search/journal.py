@@ -1,7 +1,7 @@
 """What `optimize` keeps in a study, beside the trials, so that the same call can carry on."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,6 +26,8 @@ class Manifest(BaseModel):
     sets: dict[str, list[TerminalBenchTask]]
     task_digests: dict[str, str]
     settings: dict[str, Any]
+    tuned: list[str] = []
+    """The tasks that were given for the test, and left out because the seed had been tuned on them."""
     earlier_trials: int
     """How many trials the study held when the search began. Its budget is not charged for those."""
 
@@ -86,6 +88,7 @@ class Journal:
         lineage: Lineage,
         sets: Mapping[str, Sequence[TerminalBenchTask]],
         settings: Mapping[str, Any],
+        tuned: Collection[str],
     ) -> None:
         self._study = study
         self._unchecked = False
@@ -95,6 +98,7 @@ class Journal:
             sets={name: list(tasks) for name, tasks in sets.items()},
             task_digests={task_id: study.task_digest(task_id) for task_id in task_ids} if study else {},
             settings=dict(settings),
+            tuned=sorted(tuned),
             earlier_trials=0,
         )
         if study:

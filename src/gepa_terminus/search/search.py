@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -23,8 +24,9 @@ from gepa_terminus.search.bridge import Bridge
 from gepa_terminus.search.budget import Budget, with_retries
 from gepa_terminus.search.comparison import likely_detectable
 from gepa_terminus.search.evidence import Evidence
+from gepa_terminus.search.families import families_of, keep_families
 from gepa_terminus.search.held_out import HeldOutTest
-from gepa_terminus.search.journal import HELD_OUT, Ending, Journal
+from gepa_terminus.search.journal import HELD_OUT, Ending, Journal, Notes
 from gepa_terminus.search.lineage import SEED, Lineage, Proposal
 from gepa_terminus.search.minibatches import MINIBATCH
 from gepa_terminus.search.pipeline import BUDGET_SPENT, NOTHING_TO_LEARN, Pipeline
@@ -32,12 +34,25 @@ from gepa_terminus.search.plan import Plan, typical_seconds
 from gepa_terminus.search.result import Result
 from gepa_terminus.search.splits import require_disjoint
 from gepa_terminus.search.standings import Standings
+from gepa_terminus.search.tuned import remember, tuned_on, warn_or_refuse
 from gepa_terminus.search.tuning import Tuning
 from gepa_terminus.task import Candidate, TerminalBenchTask
 
 logger = logging.getLogger(__name__)
 
 _PROMPT_CHARS = 4000
+
+
+def _tuned_test_tasks(
+    adapter: TerminusAdapter, seed: Candidate, test: list[TerminalBenchTask], seed_file: Path | None
+) -> set[str]:
+    """The held-out tasks that the seed has seen. A study keeps to what it found when it began."""
+    if notes := adapter.study and Notes.read(adapter.study):
+        return set(notes.manifest.tuned)
+    task_ids = {task.task_id for task in test}
+    tuned = tuned_on(task_ids, [seed], adapter=adapter, files=[seed_file] if seed_file else [])
+    warn_or_refuse(tuned, task_ids)
+    return tuned
 
 
 class Search:
@@ -54,6 +69,7 @@ class Search:
         reflection_kwargs: Mapping[str, Any] | None = None,
         max_prompt_chars: int | None = None,
         seed: int = 0,
+        seed_file: Path | None = None,
         tuning: Tuning | None = None,
     ) -> None:
         tasks = {
@@ -62,7 +78,8 @@ class Search:
         train, val, test = tasks.values()
         if not (train and val):
             raise ValueError("trainset and valset each need at least one task.")
-        require_disjoint(tasks)
+        families = families_of({task.task_id for task in train + val + test}, adapter.harness.tasks())
+        require_disjoint(tasks, families)
         max_prompt_chars = max_prompt_chars or max(
             [_PROMPT_CHARS, *(len(text) * 5 // 4 for text in seed_candidate.values())]
         )
@@ -78,13 +95,16 @@ class Search:
         budget.learn_prices(self._models, adapter.pool.prices)
         adapter.check(seed_candidate, train + val + test)
 
+        tuned = _tuned_test_tasks(adapter, seed_candidate, test, seed_file)
+        test = tasks["testset"] = [task for task in test if task.task_id not in tuned]
         lineage = Lineage(proposals=[Proposal(candidate=dict(seed_candidate), status="accepted")])
         settings = {
             **adapter.harness.settings(),
             "scoring": adapter.score.__name__,
             "n_attempts": adapter.n_attempts,
         }
-        self.journal = Journal(adapter.study, lineage, tasks, settings)
+        self.journal = Journal(adapter.study, lineage, tasks, settings, tuned)
+        keep_families(adapter.study, families)
         self.lineage = self.journal.notes.lineage
         self.evidence = Evidence(self.lineage, train, val, adapter.score)
         self._standings = Standings(self.evidence, adapter.n_attempts)
@@ -98,6 +118,7 @@ class Search:
             budget,
             needed_by_search=needed_by_search,
             stored=self.journal.stored,
+            families=families,
         )
         ending = self.journal.notes.ending
         if ending and not ending.stands(budget.max_trials, budget.max_cost):
@@ -180,7 +201,7 @@ class Search:
             trial_cost=trial_cost if budget.priced else None,
             cost=trials * trial_cost if budget.priced and trials is not None else None,
             hours=None if trials is None else max(trials - budget.trials, 0) * fmean(seconds) / slots / 3600,
-            detectable=likely_detectable(len(self._test.tasks), attempts) if self._test.tasks else None,
+            detectable=likely_detectable(self._test.n_independent, attempts) if self._test.tasks else None,
             n_concurrent=slots,
             test_attempts=attempts,
             fewest_trials=self._fewest_trials,
@@ -190,6 +211,7 @@ class Search:
 
     def run(self, gepa_options: Mapping[str, Any]) -> Result:
         logger.info("%s", self.plan)
+        remember(self.adapter, self.journal.notes)
         if self._reflector.name and not self.journal.notes.ending:
             self._try_reflection_model()
         try:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.datasets import require_known
-from gepa_terminus.task import TerminalBenchTask, family_of
+from gepa_terminus.search.families import families_of
+from gepa_terminus.task import TerminalBenchTask
 
 
 class Split(NamedTuple):
@@ -27,7 +28,8 @@ def split_tasks(
 ) -> Split:
     """Split a dataset, or some of its tasks, the same way each time for one seed.
 
-    Each set gets its share of each category and difficulty. A task's variants (`x`, `x.easy`) stay together.
+    Each set gets its share of each category and difficulty. A task's variants (`x`, `x.easy`) and its
+    copies under other names stay together.
     """
     known = harness.tasks()
     chosen = sorted(known if task_ids is None else set(task_ids))
@@ -37,8 +39,8 @@ def split_tasks(
             f"shares are of training, validation and test, and only the last may be 0: {shares}."
         )
     families = defaultdict(list)
-    for task_id in chosen:
-        families[family_of(task_id)].append(task_id)
+    for task_id, family in families_of(chosen, known).items():
+        families[family].append(task_id)
     groups = list(families.values())
     if len(groups) < sum(map(bool, shares)):
         raise ValueError(
@@ -68,13 +70,13 @@ def split_tasks(
     )
 
 
-def require_disjoint(sets: Mapping[str, Sequence[TerminalBenchTask]]) -> None:
-    """Raise if a task is in two sets, or if the test set has a variant of a task that the search sees."""
+def require_disjoint(sets: Mapping[str, Sequence[TerminalBenchTask]], families: Mapping[str, str]) -> None:
+    """Raise if a task is in two sets, or if the test set shares a family with a task that the search sees."""
     for (first, ones), (second, others) in itertools.combinations(sets.items(), 2):
-        key = family_of if second == "testset" else str
+        key = families.get if second == "testset" else str
         taken = {key(task.task_id) for task in ones}
         if shared := sorted({task.task_id for task in others if key(task.task_id) in taken}):
             raise ValueError(
-                f"{first} and {second} overlap in {', '.join(shared[:10])}, or in a variant, which would "
-                "overstate the gain. Keep each task in one set: split_tasks() does."
+                f"{first} and {second} overlap in {', '.join(shared[:10])}, or in a variant or copy, which "
+                "would overstate the gain. Keep each task in one set: split_tasks() does."
             )
