@@ -51,6 +51,9 @@ PASS, FAIL = "passed", "wrong_answer"
     [
         ([PASS], [FAIL], "sound", 4),
         ([PASS], ["tests_timeout"], "sound", 4),
+        ([PASS], ["tests_hung"], "sound", 4),
+        (["tests_hung"], ["tests_hung"], "unsolvable", 4),
+        (["tests_hung", PASS], [FAIL], "flaky", 4),
         (["sandbox"], ["sandbox"], "does_not_build", 2),
         ([], ["sandbox"], "does_not_build", 2),
         ([FAIL], [FAIL], "unsolvable", 4),

@@ -18,6 +18,7 @@ class Cause(StrEnum):
     OUTPUT_OVERFLOW = "output_overflow"
     REFUSAL = "refusal"
     AGENT_GAVE_ERROR = "agent_gave_error"
+    TESTS_HUNG = "tests_hung"
     SANDBOX = "sandbox"
     PROVIDER = "provider"
     RATE_LIMIT = "rate_limit"
@@ -51,6 +52,7 @@ RULES: dict[Cause, Rule] = {
     Cause.OUTPUT_OVERFLOW: Rule("failed", "A reply was cut off at the model's output limit"),
     Cause.REFUSAL: Rule("failed", "The model refused to go on"),
     Cause.AGENT_GAVE_ERROR: Rule("failed", "The agent stopped with an error of its own"),
+    Cause.TESTS_HUNG: Rule("failed", "The tests ran out of time on the agent's work"),
     Cause.SANDBOX: Rule("ungraded", "The task's sandbox could not be set up"),
     Cause.PROVIDER: Rule("ungraded", "The model's provider failed"),
     Cause.RATE_LIMIT: Rule("ungraded", "The model's provider was rate-limiting"),

@@ -120,6 +120,8 @@ def test_a_folder_that_mixes_prompts_is_no_side_of_a_comparison(cli):
     for prompt in "AB":
         run = shutil.copytree(RECORDED / "tb/second", Path("mixed", prompt))
         (run / "instruction_prompt.txt").write_text(prompt)
+        for results in run.rglob("results.json"):  # Trials with one id would count once.
+            results.write_text(results.read_text().replace('"id": "', f'"id": "{prompt}'))
     assert "several prompts" in cli("compare mixed/A mixed", expect=2).stderr
     (run / "instruction_prompt.txt").write_text("A")
     assert not cli("compare mixed/A mixed").stderr

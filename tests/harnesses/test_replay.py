@@ -1,11 +1,11 @@
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 from gepa_terminus import HarnessError, RecordedRuns, TerminusAdapter
 from gepa_terminus.task import PROMPT
+from tests.support.reruns import rerun
 from tests.support.scripted import tasks
 
 RECORDED = Path(__file__).parents[1] / "recorded"
@@ -29,7 +29,7 @@ def test_recorded_trials_are_scored_and_reflected_on():
 
 def test_each_prompt_gets_its_own_trials():
     for run, prompt, trial in (("1", "a", "slow"), ("2", "b", "slow"), ("3", "a", "wrong")):
-        shutil.copytree(next(ON_HARBOR.glob(f"{trial}__*")), f"runs/{run}/trial")
+        rerun(next(ON_HARBOR.glob(f"{trial}__*")), Path(f"runs/{run}/trial"))
         Path(f"runs/{run}/instruction_prompt.txt").write_text(prompt)
     adapter = replay("runs")
     outputs = [adapter.evaluate(tasks("slow"), {PROMPT: prompt}).outputs[0] for prompt in "ba"]

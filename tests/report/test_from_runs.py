@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,7 @@ from gepa_terminus import read_run
 from gepa_terminus.report import load_report
 from gepa_terminus.task import PROMPT
 from tests.report.studies import shown
+from tests.support.reruns import rerun
 
 RECORDED = Path(__file__).parents[1] / "recorded"
 
@@ -32,7 +32,7 @@ def test_a_harbor_trial_of_ours_has_its_runs_prompt():
 def test_runs_count_together_only_under_one_prompt_and_one_set_of_options(tmp_path):
     (tmp_path / "instruction_prompt.txt").write_text("The file that every candidate overwrites.")
     for number, (prompt, path) in enumerate([("A", "x"), ("A", "y"), ("B", "x"), ("", "x"), ("", "y")]):
-        run = shutil.copytree(RECORDED / "tb/second", tmp_path / str(number))
+        run = rerun(RECORDED / "tb/second", tmp_path / str(number))
         (run / "instruction_prompt.txt").write_text(prompt)
         (run / "run_metadata.json").write_text(
             json.dumps({"agent_kwargs": {"instruction_prompt_path": path}})

@@ -16,6 +16,9 @@ class Origin(NamedTuple):
     agent: str = ""
     components: tuple[tuple[str, str], ...] = ()
     options: str = ""
+    setup: str = ""
+    """What else the agent was given, such as skills that the run folder does not hold."""
+    run: Path | None = None
 
     @classmethod
     def of(cls, run: Path, agent: Any, options: Any, other_prompt: Any) -> Origin:
@@ -29,4 +32,4 @@ class Origin(NamedTuple):
         told = {PROMPT, f"{PROMPT}_path"} if prompt else set()
         rest = {n: v for n, v in options.items() if n not in told} if isinstance(options, dict) else {}
         name = str(agent or "").rpartition(":")[2]
-        return cls(name, tuple(components.items()), json.dumps(rest, sort_keys=True))
+        return cls(name, tuple(components.items()), json.dumps(rest, sort_keys=True), run=run)

@@ -1,5 +1,6 @@
 """Finds the trials in a folder, whichever harness wrote them."""
 
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 
@@ -17,7 +18,8 @@ _FOLDER_READERS = (harbor_reader,)
 def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> list[Trial]:
     """Read a `tb` run, a Harbor job, one trial, or any folder that holds some.
 
-    Folders may have been renamed, nested or thinned out. No Docker is needed, and nothing is written.
+    Folders may have been renamed, nested or thinned out, and a trial that was copied counts once.
+    No Docker is needed, and nothing is written.
     `reward_key` names the reward that counts, where Harbor trials have several and none is called `reward`.
     """
     folder = Path(path).expanduser().resolve()
@@ -33,13 +35,26 @@ def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> lis
         return False
 
     # One walk serves all, so that none looks for verdicts in a folder that another's agent could write.
-    on_tb = tb_reader.read_trials(folder.parent if folder.is_file() else folder, take)
-    trials = on_tb + sorted(others, key=lambda trial: str(trial.path))
+    on_tb = tb_reader.read_trials(folder, take)
+    trials = on_tb + sorted(_without_copies(others), key=lambda trial: str(trial.path))
     if not trials:
         raise ValueError(f"{path} holds no trials. Give the folder of a run, a job or a trial.")
     return trials
 
 
+def _without_copies(trials: list[Trial]) -> list[Trial]:
+    """Of trials with one id, the one with the shortest path. Ids are read only where the times agree."""
+    alike = Counter((trial.task_id, trial.seconds) for trial in trials)
+    kept: dict[object, Trial] = {}
+    for trial in sorted(trials, key=lambda trial: len(str(trial.path))):
+        suspect = alike[trial.task_id, trial.seconds] > 1
+        trial_id = harbor_reader.id_of(trial.path) if suspect and trial.path else ""
+        kept.setdefault((trial.task_id, trial_id or trial.path), trial)
+    return list(kept.values())
+
+
 def origin_of(folder: Path) -> Origin:
     """What is known of the agent and the candidate behind the trial in a folder."""
-    return tb_origin.origin_of(folder) or harbor_origin.origin_of(folder) or Origin()
+    return (
+        tb_origin.origin_of(folder) or harbor_origin.origin_of(folder) or Origin(run=tb_origin.run_of(folder))
+    )

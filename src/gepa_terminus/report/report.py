@@ -73,7 +73,8 @@ def load_report(path: str | PathLike[str], *, reward_key: str | None = None) -> 
         findings = read_runs(given, folder.name, reward_key)
         remark = "Run folders do not tell a search's trials from its held-out test, so these rates may mix "
         remark += "them. For a verdict, give the folder of a study."
-        return Report(replace(findings, remarks=[remark] * bool(studies or findings.several_prompts)))
+        remarks = [remark] if studies or findings.several_prompts else []
+        return Report(replace(findings, remarks=remarks + findings.remarks))
 
     from gepa_terminus.report.from_study import read_study
 

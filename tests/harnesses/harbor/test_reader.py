@@ -201,7 +201,7 @@ def test_a_multi_step_trial_joins_its_steps_and_is_not_solved_by_half(copy_of):
     # Harbor's mean leaves out the step that broke.
     edit(folder, verifier_result={"rewards": {"reward": 1}}, step_results__1__verifier_result=None)
     edit(folder, step_results__1__exception_info=raised("VerifierTimeoutError"))
-    assert one(folder).cause is Cause.TESTS_TIMEOUT
+    assert one(folder).cause is Cause.TESTS_HUNG
 
 
 @pytest.mark.parametrize(
@@ -256,6 +256,21 @@ def test_without_a_whole_result_a_trial_is_unfinished_but_keeps_its_name_and_cos
 
 def test_a_reward_file_is_no_verdict_where_the_result_has_none(copy_of):
     assert one(edit(copy_of(SOLVED), verifier_result=None)).cause is Cause.TESTS_UNREADABLE
+
+
+@pytest.mark.parametrize("reward", [-1, 37, 1.5])
+def test_a_reward_outside_0_to_1_is_no_score(copy_of, reward):
+    graded = {"rewards": {"reward": reward}}
+    whole = one(edit(copy_of(SOLVED), verifier_result=graded))
+    step = one(edit(copy_of("two-steps"), step_results__0__verifier_result=graded))
+    for trial in (whole, step):
+        assert (trial.cause, trial.reward) == (Cause.TESTS_UNREADABLE, None)
+        assert f"the reward was {reward}, and a score is from 0 to 1" in trial.reason
+
+
+def test_a_rounding_error_above_1_is_solved(copy_of):
+    trial = one(edit(copy_of(SOLVED), verifier_result={"rewards": {"reward": 1.0000000000000002}}))
+    assert (trial.outcome, trial.reward) == ("solved", 1)
 
 
 def test_a_reward_json_that_the_tests_contradict_is_no_verdict(copy_of):

@@ -109,7 +109,7 @@ def test_tests_that_did_not_finish_or_start_are_no_pass(adapter_on, model):
 
     adapter.evaluate(tasks("half", "shell"), SEED)
 
-    assert [trial.cause for trial in read_run("runs")] == [Cause.TESTS_TIMEOUT, Cause.TESTS_UNREADABLE]
+    assert [trial.cause for trial in read_run("runs")] == [Cause.TESTS_HUNG, Cause.TESTS_UNREADABLE]
 
 
 def test_a_shell_left_busy_for_the_tests_is_a_failure_and_no_free_retry(adapter_on, model):

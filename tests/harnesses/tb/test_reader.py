@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gepa_terminus import Cause, get_results, read_run
+from gepa_terminus import Cause, Usage, get_results, read_run
 from gepa_terminus.reflection.records import records_for, trajectory_of
+from tests.support.reruns import rerun
 from tests.support.scripted import MODEL, PLANTED_KEY
 
 RECORDED = Path(__file__).parents[2] / "recorded/tb"
@@ -38,12 +39,12 @@ EXPECTED = {
         "refusal": (Cause.REFUSAL, "content_filter"),
         "unbuildable": (Cause.SANDBOX, "exit 7"),
         "untestable": (Cause.TESTS_UNREADABLE, "pytest: command not found"),
-        "slow-tests": (Cause.TESTS_TIMEOUT, "tests ran out of time"),
+        "slow-tests": (Cause.TESTS_HUNG, "tests ran out of time"),
     },
     "stock": EITHER_AGENT
     | {
         "crash": (Cause.AGENT_CRASH, "a bug in the agent"),
-        "all-slow": (Cause.TESTS_TIMEOUT, "tests ran out of time"),
+        "all-slow": (Cause.TESTS_HUNG, "tests ran out of time"),
     },
     "second": {"wrong": EITHER_AGENT["wrong"]},
 }
@@ -183,7 +184,7 @@ def test_only_the_trial_folders_may_be_kept(copy_of):
             file.unlink()
         expected = dict(expected_in(name))
         expected.pop("unbuildable", None)
-        if name == "stock":  # Only run.log tells these apart. They stay ungraded.
+        if name == "stock":  # Only run.log tells these apart.
             expected["all-slow"] = Cause.TESTS_UNREADABLE
         assert dict(causes_in(run)) == expected
 
@@ -194,14 +195,14 @@ def test_only_the_runs_list_may_be_kept(tmp_path):
     assert outcomes == {trial.task_id: trial.outcome for trial in read_run(RECORDED / "packaged")}
 
 
-def test_old_runs_have_no_times_and_repeat_their_trial_names(copy_of, tmp_path):
+def test_old_runs_have_no_times_and_repeat_their_trial_names(tmp_path):
     def age(result):
         result["uuid"] = result.pop("id")
         result["trial_name"] = "wrong.1-of-1"
         for key in [key for key in result if key.endswith("_at")]:
             del result[key]
 
-    for run in (copy_of("second", "first"), copy_of("second", "second")):
+    for run in (rerun(RECORDED / "second", tmp_path / name) for name in ("first", "second")):
         edit(folder_of(run, "wrong") / "results.json", age)
         edit(run / "results.json", lambda content: age(content["results"][0]))
     assert [(trial.outcome, trial.seconds) for trial in read_run(tmp_path)] == [("failed", None)] * 2
@@ -223,6 +224,42 @@ def test_a_damaged_entry_of_the_list_is_ungraded_and_not_dropped(tmp_path, damag
     file = Path(shutil.copy(RECORDED / "second/results.json", tmp_path))
     edit(file, lambda content: content["results"][0].update(damage))
     assert causes_in(tmp_path) == [("wrong", Cause.UNFINISHED)]
+
+
+def test_a_copy_of_a_run_adds_no_trials_and_the_one_with_logs_stands(copy_of, tmp_path):
+    run = copy_of("stock", "long/path")
+    copy_of("stock", "long/path/copy")
+    shutil.copy(run / "results.json", tmp_path)
+    assert read_run(tmp_path) == read_run(run)
+    assert causes_in(tmp_path) == expected_in("stock")
+
+
+def test_one_commands_limit_is_not_the_agents(copy_of):
+    run = copy_of("stock")
+    log = run / "run.log"
+    log.write_text(log.read_text().replace("3.0s for task timeout", "900.0s for task timeout"))
+    trial = trial_of(run, "timeout")
+    assert trial.cause is Cause.AGENT_GAVE_ERROR
+    assert trial.evidence == "a command hit its own limit, 4 s into the agent's 900 s"
+
+
+def test_another_attempts_late_tests_are_not_this_ones(copy_of):
+    run = copy_of("packaged")
+    with (run / "run.log").open("a") as log:
+        log.write("\nTest command timed out after 60.0s for task untestable.\n")
+    assert trial_of(run, "untestable").cause is Cause.TESTS_UNREADABLE
+
+
+def test_tests_that_were_still_installing_their_tools_are_not_the_agents_fault(lone_trial):
+    folder = lone_trial("packaged", "slow-tests")
+    (folder / "panes/post-test.txt").write_text("# bash /tests/run-tests.sh\n0% [Waiting for headers]\n\n")
+    assert causes_in(folder) == [("slow-tests", Cause.TESTS_TIMEOUT)]
+
+
+def test_output_tokens_without_input_are_not_counted(tmp_path):
+    file = Path(shutil.copy(RECORDED / "second/results.json", tmp_path))
+    edit(file, lambda content: content["results"][0].update(total_input_tokens=0))
+    assert read_run(file)[0].usage == Usage(cost=None)
 
 
 def test_no_tests_at_all_is_no_pass(lone_trial):
@@ -298,7 +335,7 @@ def record_of(trial):
 def test_the_public_runs_have_their_true_reasons(shared_data):
     trials = read_run(shared_data / "public-runs/tb")
     assert sorted((trial.task_id, trial.cause) for trial in trials) == [
-        ("build-linux-kernel-qemu", Cause.TESTS_TIMEOUT),
+        ("build-linux-kernel-qemu", Cause.TESTS_HUNG),
         ("cron-broken-network", Cause.TESTS_UNREADABLE),
         ("extract-safely", Cause.WRONG_ANSWER),
         ("modernize-fortran-build", Cause.WRONG_ANSWER),

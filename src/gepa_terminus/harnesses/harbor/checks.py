@@ -1,6 +1,7 @@
 """What a task's tests reported, apart from the reward."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 from gepa_terminus.escapes import ESCAPE_CODES
@@ -19,6 +20,16 @@ _COULD_NOT_START = re.compile(
     r"|/tests/test\.sh: (?:/bin/\w+.{0,2}: bad interpreter|cannot execute|Permission denied)",
     re.M,
 )
+# A script may go on to its tests after one of these, so they count only as its last words.
+_COULD_NOT_FETCH = re.compile(
+    r"\s*(?:Caused by: Failed to (?:download|fetch)|error: Request failed after \d+ retries"  # uv
+    r"|E: (?:Failed|Unable) to fetch|ERROR: Could not install packages due to .*Connection"
+    r"|ERROR: No matching distribution found for (?:pytest|uv)\b"
+    r"|npm (?:ERR!|error) (?:network|code (?:EAI_AGAIN|ECONNRESET|ETIMEDOUT|E5\d\d))"
+    r"|go: .*proxy\.golang\.org.*(?:dial tcp|timeout|: 5\d\d )|error: failed to download from"
+    r"|fatal: unable to access 'https://github\.com)"
+)
+_LAST_LINES = 5
 
 
 def read_output(trial: Path, logs: str) -> str:
@@ -57,4 +68,6 @@ def failure_to_start(output: str) -> str:
     """The line which shows that no test ran, though the script went on to write a reward of 0."""
     if _TESTS_RAN.search(output):
         return ""
-    return next((line for line in reversed(output.splitlines()) if _COULD_NOT_START.search(line[:1000])), "")
+    lines = [line[:1000] for line in reversed(output.splitlines()) if line.strip()]
+    found = chain(filter(_COULD_NOT_START.search, lines), filter(_COULD_NOT_FETCH.match, lines[:_LAST_LINES]))
+    return next(found, "")

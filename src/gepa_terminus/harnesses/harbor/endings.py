@@ -5,10 +5,8 @@ from pathlib import Path
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_text
-from gepa_terminus.harnesses.last_words import provider_fault_in
+from gepa_terminus.harnesses.last_words import WAITING_SHARE, Ending
 from gepa_terminus.harnesses.verifier_output import telling_line
-
-type Ending = tuple[Cause, str]
 
 _BY_NAME = {
     "AgentTimeoutError": Cause.TIMEOUT,
@@ -39,15 +37,24 @@ _PROVIDER_WORDS = re.compile(
     r"|402\W{1,3}Payment Required|credit balance is too low",
     re.I,
 )
+_SANDBOX_SERVICE = re.compile(r"Daytona|E2B|Modal|Runloop|Blaxel|Novita|Vercel|GKE|GRPC|Sandbox|ApiException")
+_SERVICE_DOWN = re.compile(
+    r"Bad Gateway|Service (Temporarily )?Unavailable|Gateway Time-?out|Internal Server Error"
+    r"|Too Many Requests|RateLimit|(code|status|HTTP)\W{1,4}(429|5\d\d)\b|^\w+: \(?(429|5\d\d)\b"
+    r"|Status(Code)?\.UNAVAILABLE|Server disconnected|Cannot connect to host|name resolution",
+    re.I,
+)
 _LOGGED_FAILURE = re.compile(r"^Unknown Error in LLM interaction: (.*)", re.M)
-_RATE_LIMITED = re.compile(r'rate_limit_error|API Error: ?429|"error_status": ?429|litellm\.RateLimitError')
-_LAST_CHARS = 4000
+_LEAST_BACKOFF_SECONDS = 4
+_LATE_TESTS = re.compile(r"^Trial \S+ failed: (Verifier execution timed out.*)", re.M)
 
 
 def ending_of(name: str, message: str) -> Ending:
     """How an exception raised during or after the agent's run ended the trial."""
     said = _without_command(message)
     cause = _BY_NAME.get(name)
+    if _SANDBOX_SERVICE.match(name) and _SERVICE_DOWN.search(f"{name}: {said}"):
+        cause = None if _quotes_terminal(message) else Cause.SANDBOX
     from_provider = _PROVIDER_WORDS.search(said) and not _quotes_terminal(message)
     if cause is Cause.AGENT_GAVE_ERROR and from_provider:
         cause = None
@@ -78,22 +85,21 @@ def _quotes_terminal(message: str) -> bool:
     return " keys: command=" in message or message.startswith("Docker compose command failed")
 
 
-def spent_allowance(message: str, trial: Path, agent_logs: str) -> Ending | None:
-    """An installed agent's report of a usage limit, most of whose wordings Harbor does not know."""
-    streams = message.rpartition("\nstdout: ")[2].rpartition("\nstderr: ")[::2]
-    logs = [
-        read_text(trial, f"{agent_logs}/{log.name}") for log in sorted((trial / agent_logs).glob("*.txt"))
-    ]
-    faults = filter(None, map(provider_fault_in, [*(streams if "\nstdout: " in message else ()), *logs]))
-    return next((fault for fault in faults if fault[0] is Cause.NO_CREDIT), None)
+def logged_outage(trial: Path, seconds: float | None) -> Ending | None:
+    """The provider's fault behind a timeout of Harbor's Terminus, which retries on the agent's own time."""
+    log = read_text(trial, "trial.log")
+    if not (failures := list(_LOGGED_FAILURE.finditer(log))):
+        return None
+    later = log[failures[-1].end() :]
+    # The trajectory is dumped after each turn, and once more at the end.
+    recovered = "\nSending keys" in later or later.count("\nTrajectory dumped") > 1
+    waited_long = seconds and len(failures) * _LEAST_BACKOFF_SECONDS >= WAITING_SHARE * seconds
+    return (
+        (cause_of_provider_error(failures[-1][1]), failures[-1][1]) if waited_long or not recovered else None
+    )
 
 
-def provider_behind_timeout(trial: Path, agent_logs: str) -> Ending | None:
-    """An agent that waits out a failing provider on its own time seems merely to have been slow."""
-    if failures := _LOGGED_FAILURE.findall(read_text(trial, "trial.log")):
-        return cause_of_provider_error(failures[-1]), failures[-1]
-    for log in sorted((trial / agent_logs).glob("*.txt")):
-        lines = read_text(trial, f"{agent_logs}/{log.name}")[-_LAST_CHARS:].splitlines()
-        if line := next(filter(_RATE_LIMITED.search, lines), None):
-            return Cause.RATE_LIMIT, line
-    return None
+def logged_late_tests(trial: Path) -> Ending | None:
+    """The tests' timeout, which the result leaves out if the agent had raised first."""
+    match = _LATE_TESTS.search(read_text(trial, "trial.log"))
+    return (Cause.TESTS_TIMEOUT, match[1]) if match else None

@@ -8,21 +8,20 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
+from gepa_terminus.harnesses.harbor.agent_logs import AgentLogs
 from gepa_terminus.harnesses.harbor.checks import failure_to_start, read_checks, read_output
-from gepa_terminus.harnesses.harbor.endings import (
-    Ending,
-    ending_of,
-    provider_behind_timeout,
-    setup_failure,
-    spent_allowance,
-)
+from gepa_terminus.harnesses.harbor.endings import ending_of, logged_late_tests, logged_outage, setup_failure
 from gepa_terminus.harnesses.harbor.record import PRIVATE_LOGS, TrialRecord
 from gepa_terminus.harnesses.harbor.spending import reported_usage
 from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, read_conversation
+from gepa_terminus.harnesses.hung_tests import cause_of_late_tests
+from gepa_terminus.harnesses.last_words import Ending
 from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Transcript, Trial
+
+_ROUNDING = 1e-6
 
 
 class RewardKeyError(ValueError):
@@ -88,6 +87,11 @@ def is_trial(folder: Path, subfolders: list[str], files: list[str]) -> bool:
     return any("trial_name" in read_json(folder, name) for name in present)
 
 
+def id_of(folder: Path) -> str:
+    """The id that Harbor gave a trial, which its copies share; empty if it has none."""
+    return str(read_json(folder, "result.json").get("id") or "")
+
+
 def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
     record = TrialRecord.load(folder) or TrialRecord()
     try:
@@ -95,6 +99,7 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
     except ValidationError:
         return _unfinished(folder, record)
     reward = _reward(result, reward_key or record.reward_key, folder)
+    stray = _stray_reward(result, reward_key or record.reward_key)
     solved = reward is not None and reward >= 1
     checks: list[Check] = []
     outputs = []
@@ -104,6 +109,10 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         step = stage.step_name
         checks += [c.model_copy(update={"name": f"{step}: {c.name}"}) for c in found] if step else found
     cause, evidence = _judge(result, reward, tuple(checks), outputs, folder, record)
+    if stray is not None and RULES[cause].outcome != "ungraded":
+        cause, evidence = Cause.TESTS_UNREADABLE, f"the reward was {stray:g}, and a score is from 0 to 1"
+    if cause is Cause.TESTS_HUNG:
+        reward, checks = 0, []  # The checks that finished are no share of them all.
     model_name = record.model_name or _model_name(result.config, result.agent_info)
     runs = [(s.prefix + "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
     parts = [stage.prefix for stage in result.stages]
@@ -185,7 +194,7 @@ def _said_done(result: Result, cause: Cause, folder: Path) -> bool:
 def _reward(result: Result, key: str | None, folder: Path) -> float | None:
     if result.stuck_step:
         # A step's set-up may need the work of those before. If they fell short, the step is forfeit.
-        earned = [min(_counted(stage.rewards, key, folder), 1) for stage in result.stages[:-1]]
+        earned = [_counted(stage.rewards, key, folder) for stage in result.stages[:-1]]
         return sum(earned) / len(result.stages) if min(earned) < 1 else None
     # Harbor's mean leaves out a step that was never graded, which would pass half a task for a whole one.
     if not result.rewards or not all(stage.rewards for stage in result.stages):
@@ -193,14 +202,28 @@ def _reward(result: Result, key: str | None, folder: Path) -> float | None:
     return _counted(result.rewards, key, folder)
 
 
+def _default_key(rewards: dict[str, float]) -> str:
+    return next(iter(rewards)) if len(rewards) == 1 else "reward"
+
+
 def _counted(rewards: dict[str, float], key: str | None, folder: Path) -> float:
-    key = key or (next(iter(rewards)) if len(rewards) == 1 else "reward")
+    key = key or _default_key(rewards)
     if key not in rewards:
         raise RewardKeyError(
             f"{folder} has the rewards {', '.join(sorted(rewards))}, and none called {key!r}. "
             "Name the one that counts with reward_key."
         )
-    return rewards[key]
+    return min(max(rewards[key], 0), 1)
+
+
+def _stray_reward(result: Result, key: str | None) -> float | None:
+    """A reward outside 0 to 1, which is on some other scale. A mean may hide one step's."""
+    for stage in [result, *(result.step_results or [])]:
+        rewards = stage.rewards
+        reward = rewards.get(key or _default_key(rewards), 0)
+        if not -_ROUNDING <= reward <= 1 + _ROUNDING:
+            return reward
+    return None
 
 
 def _judge(
@@ -215,7 +238,10 @@ def _judge(
         if first_failure(checks) and read_text(folder, "verifier/reward.txt").strip() == "0":
             return Cause.TESTS_UNREADABLE, "a check failed and reward.txt says 0, yet reward.json says solved"
         return Cause.PASSED, f"the reward was {reward:g}"
-    cause, evidence = _ending(result, folder, record)
+    endings = _endings(result, folder, record)
+    if reward is None and (late := _late_tests(endings, result, outputs[-1], folder)):
+        return late
+    cause, evidence = _gravest(endings)
     if cause is Cause.SANDBOX and result.stuck_step:
         cause, evidence = (Cause.AGENT_CRASH, evidence) if reward is None else (Cause.WRONG_ANSWER, "")
     if cause is Cause.TESTS_UNREADABLE:
@@ -233,14 +259,47 @@ def _judge(
     return cause, evidence or first_failure(checks) or all_green or bare
 
 
-def _ending(result: Result, folder: Path, record: TrialRecord) -> Ending:
-    """How the agent's part ended. Any fault outweighs an ending that is the agent's own."""
-    own: list[Ending] = [(record.stopped_by, record.error)] if record.stopped_by else []
+def _late_tests(endings: list[Ending], result: Result, output: str, folder: Path) -> Ending | None:
+    """The ending of a trial whose tests ran out of time, unless a fault had spoilt it before."""
+    late = next((ending for ending in endings if ending[0] is Cause.TESTS_TIMEOUT), None)
+    before, _ = _gravest([ending for ending in endings if ending[0] is not Cause.TESTS_TIMEOUT])
+    if RULES[before].outcome == "ungraded" or not (late := late or logged_late_tests(folder)):
+        return None
+    transcript = partial(read_transcript, folder, [stage.prefix for stage in result.stages])
+    return cause_of_late_tests(before, output, transcript), late[1]
+
+
+def _gravest(endings: list[Ending]) -> Ending:
+    """Any fault outweighs an ending that is the agent's own."""
+    faults = [ending for ending in endings if RULES[ending[0]].outcome == "ungraded"]
+    return (faults or endings or [(Cause.WRONG_ANSWER, "")])[0]
+
+
+def _endings(result: Result, folder: Path, record: TrialRecord) -> list[Ending]:
+    """All that our record, the agent's logs and Harbor's exceptions say of how the trial ended."""
+    endings = [(record.stopped_by, record.error)] if record.stopped_by else []
     for stage in [result, *(result.step_results or [])]:
-        if ending := _raised_in(stage, result, folder, record):
-            own.append(ending)
-    fault = next((ending for ending in own if RULES[ending[0]].outcome == "ungraded"), None)
-    return fault or (own[0] if own else (Cause.WRONG_ANSWER, ""))
+        raised = _raised_in(stage, result, folder, record)
+        agent_returned = not raised or raised[0] in (Cause.TESTS_TIMEOUT, Cause.TESTS_UNREADABLE)
+        if agent_returned and not record.metered and (unraised := _unraised_in(stage, folder, record)):
+            endings.append(_given_replies(unraised, stage))
+        if raised:
+            endings.append(_given_replies(raised, stage))
+    return endings
+
+
+def _given_replies(ending: Ending, stage: Stage) -> Ending:
+    """A model that had answered has a key and a name, so such an error must not end the run."""
+    if ending[0] in (Cause.BAD_KEY, Cause.UNKNOWN_MODEL) and field(stage.agent_result, "n_output_tokens"):
+        return Cause.PROVIDER, ending[1]
+    return ending
+
+
+def _unraised_in(stage: Stage, folder: Path, record: TrialRecord) -> Ending | None:
+    logs = AgentLogs(folder, stage.prefix + "agent", stage.agent_result)
+    # Our own trials run on a Harbor that raises, so there only the agent could have left an exit code.
+    exited = None if record.task_id else logs.unraised_exit()
+    return logs.provider_fault(exited_badly=bool(exited)) or exited
 
 
 def _raised_in(stage: Stage, result: Result, folder: Path, record: TrialRecord) -> Ending | None:
@@ -254,17 +313,23 @@ def _raised_in(stage: Stage, result: Result, folder: Path, record: TrialRecord) 
     if result.rewards and (seconds_between(graded_at, raised.occurred_at) or 0) > 0:
         return None  # Only taking the sandbox down went wrong.
     cause, evidence = ending_of(name, message)
+    logs = AgentLogs(folder, stage.prefix + "agent", stage.agent_result, message)
+    by_last_line = name == "NonZeroAgentExitCodeError" and cause is not Cause.AGENT_GAVE_ERROR
+    if by_last_line and logs.is_quoted(evidence.partition("): ")[2] or evidence):
+        cause = Cause.AGENT_GAVE_ERROR
     unexplained = cause in (Cause.AGENT_GAVE_ERROR, Cause.TIMEOUT, Cause.PROVIDER, Cause.RATE_LIMIT)
-    if (
-        unexplained
-        and not record.metered
-        and (spent := spent_allowance(message, folder, stage.prefix + "agent"))
-    ):
-        return spent
+    if unexplained and not record.metered:
+        fault = logs.provider_fault(exited_badly=cause is not Cause.TIMEOUT)
+        # Harbor does not know most wordings of a usage limit.
+        if fault and (fault[0] is Cause.NO_CREDIT or cause is Cause.AGENT_GAVE_ERROR):
+            return fault
+        if cause is Cause.AGENT_GAVE_ERROR and logs.never_started():
+            return Cause.AGENT_CRASH, evidence
     if cause is Cause.TIMEOUT and not record.stopped_by:
         if record.rate_limits:
             return Cause.RATE_LIMIT, f"{record.rate_limits} calls were refused before the time ran out"
-        return provider_behind_timeout(folder, stage.prefix + "agent") or (cause, evidence)
-    if cause in (Cause.BAD_KEY, Cause.UNKNOWN_MODEL) and field(stage.agent_result, "n_output_tokens"):
-        return Cause.PROVIDER, evidence  # The model had answered, so Harbor matched some other output.
+        seconds = seconds_between(
+            *(field(stage.agent_execution, key) for key in ("started_at", "finished_at"))
+        )
+        return logged_outage(folder, seconds) or logs.outage(seconds) or (cause, evidence)
     return cause, evidence

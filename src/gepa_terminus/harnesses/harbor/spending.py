@@ -21,8 +21,11 @@ def _usage_of_run(trial: Path, logs: str, totals: Json | None, model_name: str) 
     trajectories = list(documents(trial, logs))
     metrics = [step.get("metrics") for document in trajectories for step in objects(document.get("steps"))]
     total, read, output, cost = (_amount(field(totals, key)) for key in _IN_RESULT)
-    if not (total or output or cost):
+    if not (total or read or cost):
         total, read, output, cost = (sum(_amount(field(step, key)) for step in metrics) for key in _IN_STEP)
+    if not (total or read):
+        # No call is without input, so output alone is some total, which must not be priced.
+        return Usage(cost=cost or None)
     written = sum(_amount(field(step, "extra", "cache_creation_input_tokens")) for step in metrics)
     if trajectories:
         stated = field(trajectories[-1], "final_metrics", "extra", "total_cache_creation_input_tokens")
@@ -36,7 +39,7 @@ def _usage_of_run(trial: Path, logs: str, totals: Json | None, model_name: str) 
         output_tokens=int(output),
         cost=cost or None,
     )
-    return priced(usage, model_name) if (total or output) and not cost else usage
+    return usage if cost else priced(usage, model_name)
 
 
 def _amount(value: Any) -> float:

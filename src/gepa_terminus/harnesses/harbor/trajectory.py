@@ -44,7 +44,7 @@ def documents(trial: Path, logs: str) -> Iterator[Json]:
             name = following[-255:]
 
 
-def _steps(trial: Path, logs: str) -> list[Json]:
+def steps_of(trial: Path, logs: str) -> list[Json]:
     """The main agent's steps, each once."""
     return [
         step
@@ -67,7 +67,7 @@ def _declares_done(step: Json) -> bool:
 def read_conversation(trial: Path, logs: str) -> tuple[list[Message], list[str]]:
     """The messages, and what the agent typed or called on each turn."""
     messages, actions = [], []
-    for step in _steps(trial, logs):
+    for step in steps_of(trial, logs):
         said, source = text_of(step.get("message")), step.get("source")
         if source == "agent":
             calls = [call for call in objects(step.get("tool_calls")) if call.get("function_name") != _DONE]
@@ -81,6 +81,15 @@ def read_conversation(trial: Path, logs: str) -> tuple[list[Message], list[str]]
     if not messages:
         messages, actions = _episodes(trial, logs)
     return [Message(role=role, content=redact(text)) for role, text in messages if text], actions
+
+
+def terminal_text(steps: list[Json]) -> str:
+    """All that the agent typed, and all that its commands printed."""
+    parts = []
+    for step in steps:
+        parts += map(_action, objects(step.get("tool_calls")))
+        parts += [text_of(result.get("content")) for result in objects(field(step, "observation", "results"))]
+    return "\n".join(parts)
 
 
 def _action(call: Json) -> str:

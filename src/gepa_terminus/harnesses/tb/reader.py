@@ -3,18 +3,20 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
 from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
-from gepa_terminus.harnesses.last_words import provider_fault_in
+from gepa_terminus.harnesses.hung_tests import cause_of_late_tests
 from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.record import AgentRecord
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
 from gepa_terminus.harnesses.tb.run_log import RunLog
+from gepa_terminus.harnesses.tb.screen import fault_on_screen
 from gepa_terminus.harnesses.verifier_output import checks_with_messages, first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Trial
@@ -32,8 +34,8 @@ FAILURE_MODES = {
 _FOLDER_NAME = re.compile(r"[^./\0][^/\0]{0,250}")
 _TRIAL_FOLDERS = {"panes", "sessions", "agent-logs"}
 _NAME_AND_MESSAGE = re.compile(r"([^\[ ]+(?:\[.*?\])?) - ")
-_FULL_ROW = re.compile(r"^(.{160})\n(?!\{\"type\"|\S+@\S+:)", re.M)
-"""A row that the terminal broke, unless an event or the shell's prompt comes next."""
+_RENAMED_LIST = re.compile(r"(?!results\.json$).*results.*\.json")
+_CLOCK_SLACK_SECONDS = 1
 
 type Listed = dict[str, Result | None]
 type Ending = tuple[Cause, str]
@@ -44,6 +46,7 @@ type Taken = Callable[[Path, list[str], list[str]], bool]
 class Result(BaseModel):
     """The part of `tb`'s result that we use, which all its versions have in common."""
 
+    id: str | int | None = Field(default=None, validation_alias=AliasChoices("id", "uuid"))
     task_id: str = Field(pattern=r"^[^./\x00][^/\x00]{0,199}$")
     trial_name: str = ""
     instruction: str | None = None
@@ -54,6 +57,10 @@ class Result(BaseModel):
     total_output_tokens: int | None = Field(default=None, ge=0)
     trial_started_at: str | None = None
     trial_ended_at: str | None = None
+    agent_started_at: str | None = None
+    agent_ended_at: str | None = None
+    test_started_at: str | None = None
+    test_ended_at: str | None = None
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -93,10 +100,10 @@ class RunFolder:
         return _listed_in(read_json(self.path, "results.json"))
 
 
-def _listed_in(content: dict[str, Any]) -> Listed:
+def _listed_in(*contents: dict[str, Any]) -> Listed:
     listed = {}
-    entries = content.get("results")
-    for number, entry in enumerate(entries if isinstance(entries, list) else []):
+    lists = [content["results"] for content in contents if isinstance(content.get("results"), list)]
+    for number, entry in enumerate(chain.from_iterable(lists)):
         if isinstance(entry, dict) and entry.keys() & {"trial_name", "is_resolved"}:
             name = entry.get("trial_name")
             usable = isinstance(name, str) and _FOLDER_NAME.fullmatch(name) and name not in listed
@@ -105,24 +112,31 @@ def _listed_in(content: dict[str, Any]) -> Listed:
 
 
 def read_trials(root: Path, taken: Taken = lambda *_: False) -> list[Trial]:
-    """Every trial below `root`, each once, though both its folder and its run's list tell of it."""
+    """Every trial below `root`, each once, though its folder, its run's list and their copies tell of it.
+
+    `root` may be a file: a run's list under another name is read alone, and any other stands for its folder.
+    """
     run_at = cache(lambda path: RunFolder(Path(path)))
-    folders, listed = _find(root, taken)
-    trials = []
-    for folder, result in folders.items():
+    folders, listed = _find_from_file(root, taken) if root.is_file() else _find(root, taken)
+    found = []
+    for folder, result in sorted(folders.items(), key=lambda item: len(str(item[0]))):
         name = result.trial_name if result else folder.name
         # Old trial names repeat from run to run, so a folder belongs to the nearest list above it.
         owner = next((run for run in _above(folder) if name in listed.get(run, ())), None)
         entry = listed[owner].pop(name) if owner else None
         run = run_at(owner or str(folder).rsplit("/", 2)[0] or "/")
-        result = result or entry or run.listed.get(name)
-        trials.append(read_trial(result, folder, run) if result else unfinished_trial(folder))
-    for path, results in listed.items():
+        found.append((result or entry or run.listed.get(name), folder, run))
+    for path in sorted(listed, key=len):
         run = run_at(path)
-        for name, result in results.items():
-            folder = run.path.joinpath(result.task_id if result else "", name)
-            trials.append(read_trial(result, folder, run) if result else unfinished_trial(folder))
-    return sorted(trials, key=lambda trial: (str(trial.path), trial.task_id))
+        for name, result in listed[path].items():
+            found.append((result, run.path.joinpath(result.task_id if result else "", name), run))
+    trials: dict[object, Trial] = {}
+    # Of copies the first stands: one with a folder before one without, and then the shortest path.
+    for result, folder, run in found:
+        key = (result.id, result.task_id) if result and result.id else folder
+        if key not in trials:
+            trials[key] = read_trial(result, folder, run) if result else unfinished_trial(folder)
+    return sorted(trials.values(), key=lambda trial: (str(trial.path), trial.task_id))
 
 
 def _above(folder: Path) -> Iterator[str]:
@@ -139,11 +153,18 @@ def _find(root: Path, taken: Taken) -> tuple[dict[Path, Result | None], dict[str
         if "is_resolved" in content or len(_TRIAL_FOLDERS.intersection(subfolders + files)) > 1:
             folders[folder] = parse_result(content)
             subfolders.clear()  # The agent could write below here, so nothing there is a verdict.
-        elif "results" in content:
-            listed[str(folder)] = _listed_in(content)
-        elif taken(folder, subfolders, files):
+        elif "results" not in content and taken(folder, subfolders, files):
             subfolders.clear()
+        else:
+            renamed = [read_json(folder, name) for name in sorted(filter(_RENAMED_LIST.fullmatch, files))]
+            if results := _listed_in(content, *renamed):
+                listed[str(folder)] = results
     return folders, listed
+
+
+def _find_from_file(file: Path, taken: Taken) -> tuple[dict[Path, Result | None], dict[str, Listed]]:
+    results = file.name != "results.json" and _listed_in(read_json(file.parent, file.name))
+    return ({}, {str(file.parent): results}) if results else _find(file.parent, taken)
 
 
 def _record_in(folder: Path) -> AgentRecord | None:
@@ -175,7 +196,8 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
     started = result.is_resolved is not None or _sandbox_started(result, folder)
     estimate = Usage(
         input_tokens=result.total_input_tokens or 0,
-        output_tokens=result.total_output_tokens or 0,
+        # No call is without input, so output alone is some total, which must not be priced.
+        output_tokens=(result.total_input_tokens and result.total_output_tokens) or 0,
         cost=None if started else 0,
     )
     trial = Trial(
@@ -217,7 +239,7 @@ def _judge(
         cause, evidence = record.stopped_by or Cause.WRONG_ANSWER, record.error
     else:
         episodes = Episodes(folder)
-        reported = None if episodes else _reported_on_screen(folder)
+        reported = None if episodes else _reported_on_screen(result, folder)
         cause, evidence = reported or _infer_ending(result, episodes, run.log)
     if RULES[cause].outcome == "ungraded" and cause is not Cause.AGENT_CRASH:
         return cause, evidence
@@ -226,14 +248,24 @@ def _judge(
         error = run.log.harness_error(result.task_id, result.trial_name)
         return Cause.AGENT_CRASH if agent_ran else Cause.SANDBOX, error or "tb kept no result for the trial"
     if result.is_resolved is not False:
-        late = result.failure_mode == "test_timeout" or run.log.tests_timed_out(result.task_id)
-        return Cause.TESTS_TIMEOUT if late else Cause.TESTS_UNREADABLE, telling_line(output)
+        if _tests_timed_out(result, run.log):
+            return cause_of_late_tests(cause, output, partial(read_transcript, folder)), telling_line(output)
+        return Cause.TESTS_UNREADABLE, telling_line(output)
     return cause, evidence or first_failure(checks)
 
 
-def _reported_on_screen(folder: Path) -> Ending | None:
-    """An installed agent prints its provider's error and exits, which `tb` takes for finishing."""
-    return provider_fault_in(_FULL_ROW.sub(r"\1", read_text(folder, "panes/post-agent.txt")))
+def _tests_timed_out(result: Result, log: RunLog) -> bool:
+    if result.failure_mode == "test_timeout":
+        return True
+    limit = log.missed_test_limit(result.task_id)
+    used = seconds_between(result.test_started_at, result.test_ended_at)
+    # The log may speak of another attempt at the task.
+    return limit is not None and (used is None or used >= limit - _CLOCK_SLACK_SECONDS)
+
+
+def _reported_on_screen(result: Result, folder: Path) -> Ending | None:
+    timed_out = result.failure_mode == "agent_timeout"
+    return fault_on_screen(folder, timed_out=timed_out, counted_tokens=bool(result.total_output_tokens))
 
 
 def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> Ending:
@@ -259,4 +291,12 @@ def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> Ending:
             return Cause.PROVIDER, "the last model call got no reply"
     if cause is Cause.WRONG_ANSWER and len(episodes) == 50 and not episodes.declared_done:
         return Cause.TURN_LIMIT, "all 50 were used"  # Terminus 1's default, which tb does not report.
+    if cause is Cause.TIMEOUT and (limit := log.missed_agent_limit(result.task_id)):
+        # tb gives one command's own limit, 180 s by default, the label of the agent's.
+        used = seconds_between(result.agent_started_at, result.agent_ended_at)
+        if used is not None and used < limit - _CLOCK_SLACK_SECONDS:
+            return (
+                Cause.AGENT_GAVE_ERROR,
+                f"a command hit its own limit, {used:.0f} s into the agent's {limit:g} s",
+            )
     return cause, raised or ""

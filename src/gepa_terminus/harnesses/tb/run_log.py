@@ -35,9 +35,17 @@ class RunLog:
         found = re.findall(rf"^Error running agent for task {re.escape(task_id)}: ?(.*)", self._text, re.M)
         return found[-1] if found else None
 
-    def tests_timed_out(self, task_id: str) -> bool:
-        """The result hides this where the agent, too, ended badly."""
-        return bool(self._last(rf"^Test command timed out after \S+ for task {re.escape(task_id)}\.$"))
+    def missed_agent_limit(self, task_id: str) -> float | None:
+        """The agent's time limit, if `tb` says that an attempt at the task ran into it."""
+        return self._missed_limit("Agent", task_id)
+
+    def missed_test_limit(self, task_id: str) -> float | None:
+        """The same for the tests. The result hides their timeout where the agent, too, ended badly."""
+        return self._missed_limit("Test command", task_id)
+
+    def _missed_limit(self, who: str, task_id: str) -> float | None:
+        limit = self._last(rf"^{who} timed out after (\d+(?:\.\d+)?)s for task {re.escape(task_id)}\.$")
+        return float(limit) if limit else None
 
     @cached_property
     def provider_error(self) -> str:
