@@ -86,6 +86,7 @@ class Reflector:
     def _complete(self, model_name: str, request: str) -> Reply:
         import litellm  # Takes seconds, so only when it is needed.
 
+        litellm.suppress_debug_info = True  # It prints advice of its own over the display.
         clock, messages = AgentClock(None), [{"role": "user", "content": request}]
         retrying = Retrying(**clock.retries()).copy(stop=stop_before_delay(self._patience))
         options = {"timeout": clock.call_timeout, "max_retries": 0, "drop_params": True} | self._options

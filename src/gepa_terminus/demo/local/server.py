@@ -1,10 +1,12 @@
 """llama.cpp's OpenAI-compatible server on loopback, for the length of a `with` block."""
 
+import ctypes
 import importlib.util
 import json
 import os
 import secrets
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,7 @@ from gepa_terminus.errors import HarnessError
 
 CONTEXT_TOKENS = 8192
 _MODULES = ("llama_cpp", "uvicorn", "gguf", "harbor")
+_SIGNAL_STACK = ctypes.create_string_buffer(8192)
 
 
 class Server(NamedTuple):
@@ -67,7 +70,19 @@ def serve(*repositories: str) -> Iterator[Server]:
             process.kill()
 
 
+def _forgo_amx() -> None:
+    """Keep llama.cpp off Intel's matrix instructions, on which a build by GCC 12 dies.
+
+    Linux denies them to a process whose signal stack is too small for their registers. llama.cpp's own
+    switch would also turn off its other fast kernels, and halve its speed.
+    """
+    if sys.platform == "linux":
+        stack = struct.pack("PiN", ctypes.addressof(_SIGNAL_STACK), 0, len(_SIGNAL_STACK))
+        ctypes.CDLL(None).sigaltstack(stack, None)
+
+
 def _run(files: dict[str, str], descriptor: int) -> None:
+    _forgo_amx()
     import uvicorn
     from llama_cpp.server.app import create_app
     from llama_cpp.server.settings import ModelSettings, ServerSettings
