@@ -39,8 +39,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("benchmarks/results/local"))
     with local_adapter(parser.parse_args().folder, AGENT_MODEL) as adapter:
         tasks = [TerminalBenchTask(task_id=name, model_name=AGENT_MODEL) for name in adapter.harness.tasks()]
-        for name, prompt in (("A better prompt", BETTER), ("A rewording", REWORDED)):
-            print(f"{name}: {compare(adapter, tasks, SEED_PROMPT, prompt, n_attempts=1)}", flush=True)
+        for name, prompt, on in (("A better prompt", BETTER, tasks), ("A rewording", REWORDED, tasks[::2])):
+            print(f"{name}: {compare(adapter, on, SEED_PROMPT, prompt, n_attempts=1)}", flush=True)
 
 
 if __name__ == "__main__":

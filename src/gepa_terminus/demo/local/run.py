@@ -15,10 +15,10 @@ AGENT_MODEL = "openai/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 REFLECTION_MODEL = "openai/HuggingFaceTB/SmolLM3-3B"
 LOCAL_NOTICE = (
     "SmolLM2-1.7B is the agent and SmolLM3-3B reflects, both on this machine. The first run downloads 10 GB. "
-    "The plan's time is typical of far longer tasks: on two cores this takes about 20 minutes."
+    "The plan's time is typical of far longer tasks: on two cores this takes about half an hour."
 )
-SHARES = (20, 12, 40)
-_MOST_TRIALS = 170
+SHARES = (30, 10, 32)
+_MOST_TRIALS = 124
 
 
 @contextmanager

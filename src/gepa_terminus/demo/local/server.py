@@ -97,6 +97,8 @@ def _run(files: dict[str, str], descriptor: int) -> None:
             n_threads_batch=threads,
             logits_all=False,
             flash_attn=True,
+            cache=True,  # Prompts take turns, and each would be read anew.
+            cache_size=2**29,
             chat_template_kwargs={"enable_thinking": False},
             verbose=False,
         )
