@@ -7,7 +7,7 @@ from drill import world
 from drill.night import CTRL_C, Night
 from gepa_terminus import Cause, read_run
 from gepa_terminus.harnesses.record import AgentRecord
-from gepa_terminus.rollouts.study import StudyReader
+from gepa_terminus.rollouts.store import StudyReader
 from gepa_terminus.search.journal import Notes
 from tests.support.kits import eventually, files_holding, processes_in, sandboxes_of, still_on_engine
 from tests.support.scripted import PLANTED_KEY
@@ -56,7 +56,9 @@ class Audit:
         for _, candidate, _, _, trial in self.stored:
             solved = world.is_solved(world.manner_in(*prompts[candidate].values()), trial.task_id)
             # A fault that is put down to the agent counts against it when it repeats.
-            counts = trial.outcome != "ungraded" or trial.rule.after_agent
+            # Empty replies count against a prompt only if they repeat, and the drill strikes a trial once.
+            suspect = trial.rule.after_agent and trial.cause is not Cause.EMPTY_REPLIES
+            counts = trial.outcome != "ungraded" or suspect
             if counts and trial.cause is not (Cause.PASSED if solved else Cause.WRONG_ANSWER):
                 yield f"{trial.path} is truly {'solved' if solved else 'failed'}, but: {trial.reason}"
 

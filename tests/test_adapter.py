@@ -6,6 +6,7 @@ import gepa
 import pytest
 
 from gepa_terminus import HarnessError, Price, ReflectionError, TerminusAdapter, Trial, Usage
+from gepa_terminus.task import PROMPT
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import tasks
 
@@ -114,6 +115,34 @@ def plain_gepa(adapter, reflection_lm, budget):
         reflection_lm=reflection_lm,
         max_metric_calls=budget,
     )
+
+
+def test_an_outage_in_the_seeds_validation_favours_no_later_candidate():
+    def behave(prompt, task):
+        if task in ("job-04", "job-05", "job-06"):
+            return "provider" if prompt == CANDIDATE[PROMPT] else "passed"
+        return "passed" if task < "job-04" and prompt != CANDIDATE[PROMPT] else "timeout"
+
+    result = plain_gepa(fake_adapter(behave), lambda _: "```\nAnother.\n```", 16)
+    assert result.val_aggregate_scores == [0, 0]
+
+
+@pytest.mark.parametrize(("fault", "score"), [("provider", 1), ("empty_replies", 0.5)])
+def test_a_later_candidate_loses_only_by_faults_of_its_own(fault, score):
+    def behave(prompt, task):
+        if prompt == CANDIDATE[PROMPT]:
+            return "timeout" if task < "job-04" else "passed"
+        return fault if task > "job-05" else "passed"
+
+    result = plain_gepa(fake_adapter(behave), lambda _: "```\nAnother.\n```", 16)
+    assert result.val_aggregate_scores[:2] == [1, score]
+
+
+def test_outside_gepa_an_outage_changes_no_other_candidates_score():
+    adapter = fake_adapter(lambda prompt, task: "provider" if prompt == CANDIDATE[PROMPT] else "passed")
+    adapter.evaluate(tasks("job-01"), {PROMPT: "First."})
+    assert adapter.evaluate(tasks("job-00"), CANDIDATE).scores == [0]
+    assert adapter.evaluate(tasks("job-00"), {PROMPT: "Another."}).scores == [1]
 
 
 def test_plain_gepa_reflects_on_partly_passed_tasks_and_improves():

@@ -18,6 +18,7 @@ LAYERS = [
     {"progress"},
     {"search", "checking"},
     {"report", "demo"},
+    {"evaluation"},
     {"cli"},
     {"__init__", "__main__"},
 ]

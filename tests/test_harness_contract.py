@@ -138,6 +138,7 @@ def test_a_providers_error_gets_its_cause_in_a_real_trial(kit, model):
     result = kit.adapter(map(flag_task, expected)).evaluate(tasks(*expected), SEED)
     causes = [trial_of(output).cause for output in result.outputs]
     assert causes == [CASES[name]["expected"] for name in expected.values()]
+    assert not any(output["retries"] for output in result.outputs)
 
 
 def test_a_model_that_never_answers_ends_the_run_without_waiting_for_tests(kit, model, workspace):

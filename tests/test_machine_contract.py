@@ -13,7 +13,7 @@ from gepa_terminus import BASE_IMAGE, Cause, HarnessError, read_run
 from gepa_terminus.harnesses.machine import mishaps, witness
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
 from gepa_terminus.harnesses.origin import PROMPT_FILE
-from tests.support.kits import KITS, eventually, sandbox_of, sandboxes_of, task_of
+from tests.support.kits import KITS, eventually, sandbox_of, sandboxes_of, task_of, turn_of
 from tests.support.scripted import act, flag_task, give_up, solve, tasks
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("workspace")]
@@ -138,3 +138,27 @@ def test_a_broken_connection_counts_only_if_the_engine_was_away(sandbox, monkeyp
     assert eventually(lambda: len(streams) == 2 or noted())
     watching.close()
     assert noted() == ("" if engine_answers else mishaps.RESTARTED)
+
+
+@pytest.mark.parametrize("name", KITS)
+def test_a_timeout_on_a_starved_machine_is_ungraded(name, model):
+    if not Path("/proc/pressure/cpu").exists():
+        pytest.skip("This system does not count the time that processes wait for a processor.")
+    engine, rivals = docker.from_env(), []
+    busy = "while :; do :; done"
+
+    def respond(request):
+        if not turn_of(request):  # A rival with far more shares gets the one processor of both.
+            engine.containers.get(sandbox_of(request)).update(cpuset_cpus="0", cpu_shares=100)
+            rivals.append(engine.containers.run(BASE_IMAGE, ["sh", "-c", busy], cpuset_cpus="0", detach=True))
+        return act(request, f"timeout 8 sh -c '{busy}'\n", seconds=10)
+
+    model.respond = respond
+    adapter = KITS[name].adapter([flag_task(agent_seconds=7)], n_concurrent=4, max_retries=0)
+    try:
+        [output] = adapter.evaluate(tasks("flag"), SEED).outputs
+    finally:
+        for rival in rivals:
+            rival.remove(force=True)
+    assert read_run(output["path"])[0].cause is Cause.STARVED
+    assert adapter.pool.idle_slots == 2

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gepa_terminus.errors import HarnessError as HarnessError
     from gepa_terminus.errors import ReflectionError as ReflectionError
     from gepa_terminus.errors import StudyError as StudyError
+    from gepa_terminus.evaluation import evaluate as evaluate
     from gepa_terminus.harnesses.authoring import write_task as write_task
     from gepa_terminus.harnesses.harbor.host.agent import HostAgent as HostAgent
     from gepa_terminus.harnesses.harbor.host.sandbox import Sandbox as Sandbox
@@ -69,6 +70,7 @@ _HOMES = {
     "check_tasks": "checking.check",
     "compare": "search.compare",
     "ensure_base_image": "demo.base_image",
+    "evaluate": "evaluation",
     "get_results": "harnesses.tb.functions",
     "optimize": "search.optimize",
     "read_run": "harnesses.reading",

@@ -13,6 +13,7 @@ from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.context_window import require_fit
 from gepa_terminus.harnesses.tb.runner import TerminalBench
 from gepa_terminus.pricing import Price
+from gepa_terminus.reflection.neutral import NeutralScores
 from gepa_terminus.reflection.records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
 from gepa_terminus.reflection.stalls import StallGuard
 from gepa_terminus.rollouts.job import Job
@@ -46,7 +47,7 @@ class TerminusAdapter:
         prices: Prices by model name, for models that litellm does not know or that cost you something else.
         record_chars: The size to which a reflective record is cut.
         agent_unchanged: Says that the agent is the one that ran the study's trials, where the study cannot
-            check that and has asked. It is remembered, and excuses no change that can be checked. If the
+            check that and has asked, or where the same model has a new address. It is remembered. If the
             study has trials of several agents, give this one's former `agent source` in place of `True`.
     """
 
@@ -89,7 +90,7 @@ class TerminusAdapter:
             prices=own_prices,
             study=self.study,
         )
-        self._stalls = StallGuard()
+        self._stalls, self._neutral = StallGuard(), NeutralScores()
         self._has_reflected = False
 
     @property
@@ -117,6 +118,8 @@ class TerminusAdapter:
         if self.study:
             self.study.open()
         self.harness.check(candidate, task_ids)
+        if self.study:
+            self.study.identity.refresh(task_ids)
 
     def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
         """Run the candidate on each task. Trajectories come back whether or not they are asked for."""
@@ -139,6 +142,7 @@ class TerminusAdapter:
         with self.pool.order() as order:
             self.pool.submit(order, _runs_for(plans))
             self.pool.wait(order)
+        self._neutral.begin_batch()
         return [self._report(*item, plan) for item, plan in zip(items, plans, strict=True)]
 
     def _report(
@@ -150,7 +154,8 @@ class TerminusAdapter:
             graded = [trial for trial in trials if trial.outcome != "ungraded"] or trials
             shown = min(graded, key=self.score)  # A failure teaches more than a success.
             outputs.append(output_of(shown) | _spending(plan[task]))
-            scores.append(fmean(map(self.score, graded)))
+            tries = [trial for job in plan[task] for trial in job.tries]
+            scores.append(self._neutral.of(task, fmean(map(self.score, graded)), tries))
             trajectories.append(trajectory_of(shown, candidate))
         return EvaluationBatch(outputs=outputs, scores=scores, trajectories=trajectories)
 
@@ -170,9 +175,15 @@ class TerminusAdapter:
         return dataset
 
     def get_adapter_state(self) -> dict[str, Any]:
-        """gepa calls this between iterations. Nothing needs saving, but a stalled run is stopped here."""
+        """gepa calls this between iterations. A stalled run is stopped here."""
         self._stalls.end_iteration()
-        return {}
+        self._neutral.end_iteration()
+        return {"void": [task.model_dump() for task in self._neutral.void_for_run]}
+
+    def set_adapter_state(self, state: Mapping[str, Any]) -> None:
+        """gepa calls this once it has validated the seed, with the state of the run that it resumes."""
+        void = state.get("void")
+        self._neutral.begin_run(None if void is None else map(TerminalBenchTask.model_validate, void))
 
     def close(self) -> None:
         """Release the study and the harness. The adapter may be used again afterwards."""

@@ -19,11 +19,15 @@ class Cause(StrEnum):
     REFUSAL = "refusal"
     AGENT_GAVE_ERROR = "agent_gave_error"
     TESTS_HUNG = "tests_hung"
+    TAMPERING = "tampering"
     SANDBOX = "sandbox"
     PROVIDER = "provider"
     RATE_LIMIT = "rate_limit"
     UNFINISHED = "unfinished"
     MACHINE = "machine"
+    STARVED = "starved"
+    OVER_BUDGET = "over_budget"
+    EMPTY_REPLIES = "empty_replies"
     AGENT_CRASH = "agent_crash"
     TESTS_UNREADABLE = "tests_unreadable"
     TESTS_TIMEOUT = "tests_timeout"
@@ -53,11 +57,15 @@ RULES: dict[Cause, Rule] = {
     Cause.REFUSAL: Rule("failed", "The model refused to go on"),
     Cause.AGENT_GAVE_ERROR: Rule("failed", "The agent stopped with an error of its own"),
     Cause.TESTS_HUNG: Rule("failed", "The tests ran out of time on the agent's work"),
+    Cause.TAMPERING: Rule("failed", "The agent interfered with the tests"),
     Cause.SANDBOX: Rule("ungraded", "The task's sandbox could not be set up"),
     Cause.PROVIDER: Rule("ungraded", "The model's provider failed"),
     Cause.RATE_LIMIT: Rule("ungraded", "The model's provider was rate-limiting"),
     Cause.UNFINISHED: Rule("ungraded", "The harness left no readable result"),
     Cause.MACHINE: Rule("ungraded", "The machine failed the trial"),
+    Cause.STARVED: Rule("ungraded", "The time ran out on a machine that was too busy"),
+    Cause.OVER_BUDGET: Rule("ungraded", "The trial was stopped at the cost limit"),
+    Cause.EMPTY_REPLIES: Rule("ungraded", "The model kept replying with nothing", after_agent=True),
     Cause.AGENT_CRASH: Rule("ungraded", "The agent's program or its sandbox crashed", after_agent=True),
     Cause.TESTS_UNREADABLE: Rule("ungraded", "The tests gave no verdict", after_agent=True),
     Cause.TESTS_TIMEOUT: Rule("ungraded", "The tests ran out of time", after_agent=True),
@@ -109,6 +117,8 @@ class _Sign(NamedTuple):
 
 # The first that fits decides. Words only choose among the causes that the status leaves open.
 _SIGNS = (
+    _Sign(Cause.OVER_BUDGET, _ANY, r"\AOverBudgetError"),
+    _Sign(Cause.EMPTY_REPLIES, _ANY, r"\AEmptyReplyError"),
     # The error's type or code, and litellm's class.
     _Sign(
         Cause.NO_CREDIT, _ANY, r"insufficient_(quota|credit|balance|funds)|credit_balance|budget_?exceeded"
@@ -117,7 +127,7 @@ _SIGNS = (
     _Sign(Cause.BAD_KEY, _ANY, r"invalid_api_key|api_key_invalid|ExpiredToken|UnrecognizedClient"),
     _Sign(Cause.UNKNOWN_MODEL, _ANY, r"model_?not_?found|DeploymentNotFound|model_decommissioned"),
     _Sign(Cause.CONTEXT_OVERFLOW, _ANY, r"context_?(window|length)_?exceeded|exceed_context_size"),
-    _Sign(Cause.CONTEXT_OVERFLOW, _ANY, r"request_too_large|string_above_max_length"),
+    _Sign(Cause.CONTEXT_OVERFLOW, _ANY, r"request_too_large|(string|array)_above_max_length"),
     _Sign(Cause.REFUSAL, _ANY, r"content_?policy_?violation|content_filter|cyber_policy|flagged_input"),
     # Statuses with one meaning.
     _Sign(Cause.BAD_KEY, [401]),

@@ -77,8 +77,25 @@ def priced(usage: Usage, model_name: str, prices: Prices | None = None) -> Usage
 
 
 def repriced(usage: Usage, model_name: str, prices: Prices) -> Usage:
-    """The user's price, where there is one, outweighs what litellm or an agent reported."""
-    return priced(usage, model_name, prices) if model_name in prices else usage
+    """The user's price, where there is one, in place of the listed base rates.
+
+    Where litellm charged more than those rates, for long contexts or priority, the same premium is added.
+    """
+    if model_name not in prices:
+        return usage
+    own, listed = priced(usage, model_name, prices), priced(usage, model_name).cost
+    premium = round(usage.cost / listed, 9) if usage.cost and listed else 1
+    explained = 1 < premium <= _dearest_tier(listing_of(model_name)) ** 2  # Both may apply at once.
+    return own.model_copy(update={"cost": own.cost * premium}) if explained and own.cost else own
+
+
+def _dearest_tier(listing: Mapping[str, Any]) -> float:
+    """As a multiple of its base rate. A cost beyond any tier is an agent's own idea of the price."""
+    bases = [base for base in _LITELLM_RATES.values() if listing.get(base)]
+    rates = [(name, rate) for name, rate in listing.items() if isinstance(rate, float)]
+    return max(
+        (rate / listing[base] for base in bases for name, rate in rates if name.startswith(base)), default=1
+    )
 
 
 def usage_of_reply(reply: Mapping[str, Any], model_name: str) -> Usage:

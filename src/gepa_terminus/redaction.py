@@ -85,12 +85,23 @@ def remember_env_files() -> None:
     `tb`, Harbor and litellm load the nearest one above where they are installed. A user's agent may load the
     nearest one above the working folder.
     """
-    for start in (sysconfig.get_path("purelib"), "."):
-        with suppress(OSError, ValueError):  # What cannot be read here is not loaded there either.
-            folder = Path(start).absolute()
-            files = (parent / ".env" for parent in (folder, *folder.parents))
-            if file := next(filter(Path.is_file, files), None):
-                _remembered.update(_secrets_of_variables(dotenv_values(file)))
+    for variables in (variables_of_harness(), _env_file_above(".")):
+        _remembered.update(_secrets_of_variables(variables))
+
+
+def variables_of_harness() -> dict[str, str]:
+    """Those of the .env file that `tb`, Harbor and litellm load."""
+    return _env_file_above(sysconfig.get_path("purelib"))
+
+
+def _env_file_above(start: str) -> dict[str, str]:
+    with suppress(OSError, ValueError):  # What cannot be read here is not loaded there either.
+        folder = Path(start).absolute()
+        if file := next(
+            filter(Path.is_file, (parent / ".env" for parent in (folder, *folder.parents))), None
+        ):
+            return {name: value for name, value in dotenv_values(file).items() if value}
+    return {}
 
 
 def remember_secrets(options: Mapping[str, Any]) -> None:

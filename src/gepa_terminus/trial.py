@@ -68,6 +68,8 @@ class Trial(BaseModel):
     """The agent itself said that the task was complete."""
     rate_limits: int = 0
     """How many model calls were refused for their rate, where the agent counts them."""
+    flag: str = ""
+    """A command of the agent's that went to the tests, the solution or the reward. Set as the trial ends."""
 
     # Most of a run folder's bytes are conversation, so readers may leave these two until first use.
     usage_source: Usage | Callable[[], Usage] = Field(default=Usage(cost=None), alias="usage", repr=False)

@@ -1,10 +1,10 @@
-import shutil
 from pathlib import Path
 
 import pytest
 
 from gepa_terminus import Usage
 from tests.support.fake_harness import made_up
+from tests.support.reruns import rerun
 from tests.support.scripted import MODEL
 
 ON_DATA = f"-d data -m {MODEL}"
@@ -118,10 +118,8 @@ def test_finished_runs_are_not_compared_on_the_tasks_that_a_prompt_was_tuned_on(
 
 def test_a_folder_that_mixes_prompts_is_no_side_of_a_comparison(cli):
     for prompt in "AB":
-        run = shutil.copytree(RECORDED / "tb/second", Path("mixed", prompt))
+        run = rerun(RECORDED / "tb/second", Path("mixed", prompt))
         (run / "instruction_prompt.txt").write_text(prompt)
-        for results in run.rglob("results.json"):  # Trials with one id would count once.
-            results.write_text(results.read_text().replace('"id": "', f'"id": "{prompt}'))
     assert "several prompts" in cli("compare mixed/A mixed", expect=2).stderr
     (run / "instruction_prompt.txt").write_text("A")
     assert not cli("compare mixed/A mixed").stderr
@@ -162,3 +160,13 @@ def test_a_cost_with_unknown_parts_gives_the_known_part(cli, harness, teacher, l
     said = cli(f"{line} {ON_DATA}").stdout
     trials = len(harness.calls) / (2 if line.startswith("compare") else 1)  # Each side has its own cost.
     assert f"at least ${0.5 * (trials - 1):.2f} (no cost is known for 1 trial)" in said
+
+
+@pytest.mark.parametrize("command", ["evaluate", "compare old.txt new.txt"])
+def test_the_default_limit_is_that_of_optimize(cli, harness, command):
+    harness.behave = lambda prompt, task: made_up(task, "passed", cost=4)
+    said = cli(f"{command} {ON_DATA}").stderr
+    assert "the limit is $50" in said
+    assert 40 <= 4 * len(harness.calls) <= 50
+    cli(f"{command} {ON_DATA} --max-cost 60")
+    assert 50 < 4 * len(harness.calls) <= 60

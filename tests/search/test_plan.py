@@ -26,7 +26,7 @@ def test_time_limits_and_then_the_studys_own_pace_set_the_hours(tmp_path):
         assert run(adapter, max_metric_calls=done + 1800, dry_run=True).hours == pytest.approx(0.5)
 
 
-# Between the gains that docs/optimize.md shows to be seen less often, and more often, than four times in five.
+# Between the gains that docs/optimize.md shows to be seen less and more often than four times in five.
 @pytest.mark.parametrize(
     ("n_tasks", "attempts", "low", "high"),
     [(4, 5, 1, 1), (24, 1, 0.2, 0.4), (24, 3, 0.15, 0.2), (24, 5, 0.1, 0.15), (74, 3, 0.05, 0.1)],

@@ -113,3 +113,9 @@ class Updated(Obedient):
         await super().install(environment)
         version = self._version or Path("latest").read_text()
         await self.exec_as_root(environment, f"echo {version} > /installed-agent/version")
+
+
+class Drifting(Updated):
+    @staticmethod
+    def name():
+        return "drifting"

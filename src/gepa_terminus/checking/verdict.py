@@ -69,7 +69,7 @@ def is_machine_fault(trial: Trial) -> bool:
     """Whether the trial says nothing about its task."""
     if trial.cause is Cause.SANDBOX:
         return found_no_network(trial) or bool(_ENGINE_FAULT.search(trial.evidence))
-    return trial.cause in (Cause.MACHINE, Cause.UNFINISHED) or trial.evidence == OUT_OF_MEMORY
+    return trial.cause in (Cause.MACHINE, Cause.STARVED, Cause.UNFINISHED) or trial.evidence == OUT_OF_MEMORY
 
 
 def judge(task_id: str, oracle: Sequence[Trial], nop: Sequence[Trial]) -> TaskVerdict:

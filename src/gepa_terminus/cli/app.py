@@ -53,18 +53,6 @@ def optimize(
     scoring: Annotated[
         Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
     ] = "partial",
-    max_cost: Annotated[
-        float | None,
-        o.option(
-            o.BUDGET, metavar="DOLLARS", help=f"The most to spend. With neither limit, {o.DEFAULT_MAX_COST}."
-        ),
-    ] = None,
-    max_trials: Annotated[
-        int | None,
-        o.option(
-            o.BUDGET, min=1, metavar="N", help=f"The most trials. With neither limit, {o.DEFAULT_MAX_TRIALS}."
-        ),
-    ] = None,
     attempts: o.Attempts = 1,
     running: o.RunOptions,
     require_gain: o.RequireGain = False,
@@ -77,17 +65,13 @@ def optimize(
     """
     with session(as_json=as_json, quiet=quiet) as out:
         from gepa_terminus.cli import inputs, optimizing, setup
-        from gepa_terminus.search.budget import require_limits
 
-        require_limits(max_trials, max_cost)  # Before a dataset is downloaded or read.
         optimizing.optimize(
             out,
             setup.Setup.of(chosen, running, model, attempts),
             prompt=prompt,
             reflection_model=reflection_model,
             reflection_kwargs=inputs.parse_kwargs(reflection_kwarg or [], reflection_api_base),
-            max_cost=max_cost,
-            max_trials=max_trials,
             split=split,
             seed=seed,
             scoring=scoring,

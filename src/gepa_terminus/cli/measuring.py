@@ -1,6 +1,8 @@
 """The subcommands `evaluate`, `compare` and `report`."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -10,16 +12,14 @@ from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session, Status, shown
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
-from gepa_terminus.progress.text import count, one_line
+from gepa_terminus.progress.text import Spent, count, one_line
 from gepa_terminus.report import Report, load_report
-from gepa_terminus.rollouts.job import Job
+from gepa_terminus.search.budget import Budget
 from gepa_terminus.search.comparison import Comparison, likely_detectable
 from gepa_terminus.search.tuned import tuned_on, warn_or_refuse
-from gepa_terminus.search.watch import estimate, hours_for, plan_of_trials, watch_trials
+from gepa_terminus.search.watch import estimate, hours_for, plan_of_trials
 from gepa_terminus.task import SEED_PROMPT, Candidate, as_candidate
-
-_PURPOSE = "evaluate"
-"""Not the search's, whose trials chose the prompt and so flatter it."""
+from gepa_terminus.trial import Trial
 
 
 def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | None, csv: Path | None) -> None:
@@ -31,24 +31,34 @@ def evaluate(out: Session, setup: Setup, *, prompt: Path | None, html: Path | No
         adapter.check(candidate, setup.tasks)
         if not _begin(out, setup, adapter, study, n_prompts=1):
             return
-        pool = adapter.pool
-        jobs = [
-            Job(candidate, task, _PURPOSE, turn) for turn in range(setup.attempts) for task in setup.tasks
-        ]
-        plan = plan_of_trials(pool, setup.tasks, 1, setup.attempts)
-        watching = watch_trials(pool, "Evaluating", plan, lambda _: "", shown=not out.quiet)
-        with watching as tally, pool.order(tally) as order:
-            pool.submit(order, ([job] for job in jobs))
-            pool.wait(order)
-        trials = [job.tries[-1] for job in jobs]
-        reused, outcome = sum(job.reused for job in jobs), Report.of(trials, prompt=text)
+        assert adapter.study
+        before = len(adapter.study.trials())
+        outcome = gepa_terminus.evaluate(adapter, setup.tasks, text, **_options(out, setup))
+        trials, paid = outcome.findings.total.trials, [row.trial for row in adapter.study.trials()[before:]]
+        reused = _n_graded(trials) - _n_graded(paid)
         _show(out, outcome, html, csv, reused=reused, spent=adapter.usage.cost, study=study.absolute())
-    if retries := sum(len(job.tries) - 1 for job in jobs):
-        out.say(f"With {count(retries, 'ungraded trial')} that ran again, this command spent {tally.spent}.")
+    if retries := len(paid) - (len(trials) - reused):
+        out.say(
+            f"With {count(retries, 'ungraded trial')} that ran again, this command spent {Spent.on(paid)}."
+        )
     _say_reused(out, reused, study)
-    if all(trial.outcome == "ungraded" for trial in trials):
+    if not _n_graded(trials):
         out.warn("No trial could be graded. Each one's reason says why.")
         raise typer.Exit(Status.HARNESS)
+
+
+def _options(out: Session, setup: Setup) -> dict[str, Any]:
+    trials, cost, _ = setup.limits
+    return {
+        "n_attempts": setup.attempts,
+        "max_cost": cost,
+        "max_metric_calls": trials,
+        "progress": not out.quiet,
+    }
+
+
+def _n_graded(trials: Iterable[Trial]) -> int:
+    return sum(trial.outcome != "ungraded" for trial in trials)
 
 
 def compare(
@@ -100,11 +110,9 @@ def _compare_prompts(out: Session, setup: Setup, files: list[Path], require_gain
             return None
         assert adapter.study
         before = len(adapter.study.trials())
-        comparison = gepa_terminus.compare(
-            adapter, setup.tasks, first, second, n_attempts=setup.attempts, progress=not out.quiet
-        )
+        comparison = gepa_terminus.compare(adapter, setup.tasks, first, second, **_options(out, setup))
         trials = [stored.trial for stored in adapter.study.trials()]
-    fresh = sum(trial.outcome != "ungraded" for trial in trials[before:])
+    fresh = _n_graded(trials[before:])
     reused = sum(side.trials - side.ungraded for side in (comparison.baseline, comparison.candidate)) - fresh
     _conclude(out, comparison, reused=reused, study=study.absolute())
     _say_reused(out, reused, study)
@@ -140,11 +148,12 @@ def _show(out: Session, report: Report, html: Path | None, csv: Path | None, **m
 def _begin(out: Session, setup: Setup, adapter: TerminusAdapter, study: Path, *, n_prompts: int) -> bool:
     """Say what is about to run. False if that is all, as in a dry run."""
     setup.check_prices(out)
-    preface = [setup.describe(), f"Study: {shown(study)}"]
+    preface = [setup.describe(), f"Study: {shown(study)}", *setup.limits.notices]
     if setup.dry_run:
         each = n_prompts * setup.attempts
         out.say("\n".join(map(one_line, preface)))
-        out.say(plan_of_trials(adapter.pool, setup.tasks, n_prompts, setup.attempts))
+        budget = Budget(setup.limits.max_trials, setup.limits.max_cost)
+        out.say(plan_of_trials(adapter.pool, setup.tasks, n_prompts, setup.attempts, budget))
         plan = {"trials": each * len(setup.tasks), "cost": estimate(adapter.pool, setup.tasks, each)}
         plan["hours"] = hours_for(adapter.pool, setup.tasks, each)
         plan["detectable"] = likely_detectable(len(setup.tasks), setup.attempts) if n_prompts > 1 else None

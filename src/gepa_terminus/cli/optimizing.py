@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from gepa_terminus.cli import inputs, options
+from gepa_terminus.cli import inputs
 from gepa_terminus.cli.session import Session, shown
 from gepa_terminus.cli.setup import Setup
 from gepa_terminus.cli.verdicts import check_sample, exit_unless_improved, say_verdict
@@ -18,9 +18,7 @@ from gepa_terminus.demo.run import STAND_IN_NOTICE, run_demo
 from gepa_terminus.errors import BudgetError
 from gepa_terminus.harnesses import Harness, HasCommand
 from gepa_terminus.harnesses.authoring import HarnessName
-from gepa_terminus.pricing import Price, price_of
 from gepa_terminus.progress.text import one_line
-from gepa_terminus.search.budget import TYPICAL_TRIAL
 from gepa_terminus.search.journal import BEST_PROMPT_FILE
 from gepa_terminus.search.plan import Plan
 from gepa_terminus.search.result import Result
@@ -37,8 +35,6 @@ def optimize(
     prompt: Path | None,
     reflection_model: str | None,
     reflection_kwargs: dict[str, Any],
-    max_cost: float | None,
-    max_trials: int | None,
     split: str,
     seed: int,
     scoring: str,
@@ -50,7 +46,7 @@ def optimize(
     best_file, reflection_model = study / BEST_PROMPT_FILE, reflection_model or setup.model
     setup.check_prices(out, reflection_model)
     with setup.adapter(study, reads=[prompt], writes=[best_file], scoring=scoring) as adapter:
-        budget, limits = _budget(max_trials, max_cost, price_of(setup.model, adapter.pool.prices))
+        budget = TalliedBudget(setup.limits.max_trials, setup.limits.max_cost)
         search = Search(
             as_candidate(seed_prompt),
             {"trainset": sets.train, "valset": sets.val, "testset": sets.test},
@@ -67,7 +63,7 @@ def optimize(
             setup.describe(),
             f"{reflection_model} rewrites {shown(prompt) if prompt else 'the built-in prompt'}.",
             f"Study: {shown(study)}",
-            *limits,
+            *setup.limits.notices,
         ]
         if setup.dry_run:
             out.say("\n".join([*map(one_line, preface), str(search.plan)]))
@@ -76,7 +72,7 @@ def optimize(
             plan = search.plan.model_dump() | {"max_trials": budget.max_trials}
             out.emit({"plan": plan, "tasks": task_ids, "study": study.absolute()})
             return
-        if max_cost is None and max_trials is None:
+        if setup.max_cost is None and setup.max_trials is None:
             _require_enough(search.plan)
         for sentence in preface:
             out.note(sentence)
@@ -86,24 +82,6 @@ def optimize(
         _conclude(out, result, study, _command(setup.runner, setup.model, best_file))
     if require_gain:
         exit_unless_improved(result.comparison)
-
-
-def _budget(
-    max_trials: int | None, max_cost: float | None, price: Price | None
-) -> tuple[TalliedBudget, list[str]]:
-    """The budget, and what the plan must say of any limit that the user did not set."""
-    if max_trials is None and max_cost is None:
-        if price is None:
-            budget = TalliedBudget(options.DEFAULT_MAX_UNPRICED_TRIALS, None)
-            limit = f"{budget.max_trials} trials"
-        else:
-            budget = TalliedBudget(options.DEFAULT_MAX_TRIALS, options.DEFAULT_MAX_COST)
-            limit = f"${budget.max_cost} or {budget.max_trials} trials, whichever comes first"
-        return budget, [f"No budget was given, so the limit is {limit}. Set --max-cost or --max-trials."]
-    if max_trials is None and price and not price.of(TYPICAL_TRIAL):
-        budget = TalliedBudget(options.DEFAULT_MAX_TRIALS, max_cost)
-        return budget, [f"Trials are free, so they are limited to {budget.max_trials}. Set --max-trials."]
-    return TalliedBudget(max_trials, max_cost), []
 
 
 def _require_enough(plan: Plan) -> None:
@@ -183,6 +161,7 @@ def _conclude(out: Session, result: Result, study: Path, command: str | None, **
                 name: getattr(result, name)
                 for name in ("n_trials", "n_ungraded", "n_proposals", "stop_reason")
             },
+            "flagged": [{"task_id": t.task_id, "command": t.flag, "path": t.path} for t in result.flagged],
             "study": study.absolute(),
             **more,
         }

@@ -98,7 +98,21 @@ class AgentOptions:
 
 
 @dataclass
-class RunOptions(AgentOptions):
+class BudgetOptions:
+    max_cost: Annotated[
+        float | None,
+        option(BUDGET, metavar="DOLLARS", help=f"The most to spend. With neither limit, {DEFAULT_MAX_COST}."),
+    ] = None
+    max_trials: Annotated[
+        int | None,
+        option(
+            BUDGET, min=1, metavar="N", help=f"The most trials. With neither limit, {DEFAULT_MAX_TRIALS}."
+        ),
+    ] = None
+
+
+@dataclass
+class RunOptions(BudgetOptions, AgentOptions):
     agent_reads: Annotated[
         Path | None,
         option(

@@ -9,12 +9,16 @@ from typing import Any, Self
 
 import gepa_terminus
 from gepa_terminus.cli import inputs
+from gepa_terminus.cli.budgets import Limits, limits_for
 from gepa_terminus.cli.options import RunOptions, TaskOptions
 from gepa_terminus.cli.session import Session
 from gepa_terminus.errors import require_attempts
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.authoring import HarnessName
-from gepa_terminus.rollouts.study import FILE_NAME, fingerprint
+from gepa_terminus.pricing import price_of
+from gepa_terminus.rollouts.keys import fingerprint
+from gepa_terminus.rollouts.store import FILE_NAME
+from gepa_terminus.search.budget import require_limits
 from gepa_terminus.task import TerminalBenchTask
 
 _TASK_FILES: dict[HarnessName, str] = {"tb": "task.yaml", "harbor": "task.toml"}
@@ -50,6 +54,7 @@ class Setup(TaskOptions, RunOptions):
 
     def __post_init__(self) -> None:
         require_attempts(self.attempts)
+        require_limits(self.max_trials, self.max_cost)
 
     @classmethod
     def of(cls, chosen: TaskOptions, running: RunOptions, model: str, attempts: int) -> Self:
@@ -89,6 +94,10 @@ class Setup(TaskOptions, RunOptions):
     @property
     def tasks(self) -> list[TerminalBenchTask]:
         return [TerminalBenchTask(task_id=task_id, model_name=self.model) for task_id in self.task_ids]
+
+    @cached_property
+    def limits(self) -> Limits:
+        return limits_for(self, price_of(self.model, inputs.parse_prices(self.price or [])))
 
     def study_for(self, command: str, *identity: Any) -> Path:
         """By default named after what must stay the same for a study to carry on, so not after the budget."""

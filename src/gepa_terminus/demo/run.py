@@ -58,6 +58,7 @@ def run_demo(
             runs_dir=folder / "runs",
             study_dir=folder / "study",
             prices={STAND_IN: {"input": 0, "output": 0}},
+            agent_unchanged=model is None,  # The stand-in has a new port each time.
         )
         with adapter:
             return optimize(

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+from gepa_terminus.harnesses.meter import Meter
 from gepa_terminus.task import Candidate, TaskInfo
 from gepa_terminus.trial import Trial
 
@@ -26,6 +27,8 @@ class Run:
     cancelled: Event = field(default_factory=Event)
     pins: dict[str, str] = field(default_factory=dict)
     """What the harness finds out and must then keep to, such as a version. A study's runs all share it."""
+    meter: Meter | None = None
+    """Under a cost limit, where each model call is to be reserved and charged."""
 
 
 class Harness(Protocol):
@@ -77,6 +80,22 @@ class Observable(Protocol):
 
     def activity(self, run: Run, task_id: str) -> Activity:
         """Called twice a second for each running trial, from another thread."""
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """Optional: a harness that can stop a trial at the cost limit."""
+
+    def uses_meter(self) -> bool:
+        """Whether its agent's model calls go through `Run.meter`."""
+
+
+@runtime_checkable
+class HasModules(Protocol):
+    """Optional: a harness whose agent runs files of the user's."""
+
+    def modules(self) -> Collection[Path]:
+        """Those files. A study reuses a trial only while they are unchanged."""
 
 
 @runtime_checkable

@@ -8,6 +8,7 @@ from typing import Any
 from tenacity import RetryCallState, wait_exponential_jitter
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
+from gepa_terminus.harnesses import meter
 from gepa_terminus.harnesses.http_errors import is_from_model_client, summary_of
 
 ALLOWANCE_SECONDS = 3600
@@ -48,7 +49,7 @@ def _may_pass(state: RetryCallState) -> bool:
         # Raised again while Terminus handles an overflow, it would lose its context and so its response.
         error.__cause__ = error.__cause__ or error.__context__
     permanent = getattr(error, "status_code", None) in _PERMANENT_STATUSES
-    return cause is Cause.RATE_LIMIT or (cause is Cause.PROVIDER and not permanent)
+    return cause is Cause.RATE_LIMIT or (cause in (Cause.PROVIDER, Cause.EMPTY_REPLIES) and not permanent)
 
 
 class AgentClock:
@@ -74,6 +75,14 @@ class AgentClock:
     def call_timeout(self) -> float:
         """A call that takes longer has hung. A shorter one may overrun the limit: it is paid for already."""
         return min(max(2 * self.limit, 30), _LONGEST_CALL_SECONDS)
+
+    def reserve(self, request: object) -> float:
+        """Set a call's cost aside under the limit, off the clock. Give the result to `meter.release`."""
+        started = time.monotonic()
+        reserved = meter.current.reserve(len(str(request))) if meter.current else 0
+        self._attempt_started = time.monotonic()
+        self._lost += self._attempt_started - started
+        return reserved
 
     def retries(self) -> dict[str, Any]:
         self._calls += 1

@@ -1,8 +1,9 @@
 """What our own agents make of one of litellm's replies, on any harness."""
 
+from contextlib import suppress
 from typing import Any
 
-from gepa_terminus.pricing import usage_of_reply
+from gepa_terminus.pricing import priced, usage_of_reply
 from gepa_terminus.usage import Usage
 
 EMPTY_REPLY = "the model sent an empty reply"
@@ -26,6 +27,23 @@ def billed_usage(reply: Any, model_name: str, counts: dict[str, Any] | None = No
         return Usage()  # An unknown cost would end a study that has a max_cost.
     # litellm's own figure knows of price tiers and of what a router charged.
     return usage.model_copy(update={"cost": reply._hidden_params.get("response_cost") or usage.cost})
+
+
+def priced_call(usage: Usage, model_name: str) -> Usage:
+    """One call's tokens with their cost, at the rate for a request of that size."""
+    import litellm  # Takes seconds, so only when it is needed.
+
+    flat = priced(usage, model_name)
+    with suppress(Exception):  # litellm raises a bare one for a model that it does not know.
+        costs = litellm.cost_per_token(
+            model_name,
+            prompt_tokens=usage.total_input_tokens,
+            completion_tokens=usage.output_tokens,
+            cache_read_input_tokens=usage.cache_read_tokens,
+            cache_creation_input_tokens=usage.cache_write_tokens,
+        )
+        return flat.model_copy(update={"cost": sum(costs) or flat.cost})
+    return flat
 
 
 def _is_empty(reply: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps count of one order's trials, as its account."""
+"""Keeps count of one order's trials."""
 
 import time
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ type Namer = Callable[[Job], str]
 
 
 class Tally:
-    """It admits every trial. Reused ones never reach it, so it counts only what is paid for now."""
+    """Reused trials never reach it, so it counts only what is paid for now."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
@@ -25,9 +25,8 @@ class Tally:
         self._outcomes: dict[str, Counter[str]] = defaultdict(Counter)
         self.spent = Spent()
 
-    def admit(self, job: Job) -> bool:
+    def start(self, job: Job) -> None:
         self._running.add(job)
-        return True
 
     def settle(self, job: Job, trial: Trial | None) -> None:
         self._running.discard(job)

@@ -9,6 +9,8 @@ from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
+_MOST_FLAGS = 5
+
 
 def plain(text: str) -> str:
     """Without secrets, and without anything that a terminal would obey."""
@@ -70,6 +72,16 @@ class Spent(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.amount} ({self.gap})" if self.left_out else self.amount
+
+
+def say_flagged(trials: Iterable[Trial]) -> str:
+    """The trials that have a `flag`, for people to read. Empty if there is none."""
+    flagged = [f"{trial.task_id} ran `{trial.flag}`" for trial in trials if trial.flag]
+    shown = "; ".join(list(dict.fromkeys(flagged))[:_MOST_FLAGS])
+    return (
+        shown
+        and f"{count(len(flagged), 'trial')} went to the tests, the solution or the reward: {plain(shown)}."
+    )
 
 
 def duration(seconds: float | None) -> str:

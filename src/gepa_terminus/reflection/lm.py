@@ -8,7 +8,8 @@ from tenacity import Retrying, stop_before_delay
 
 from gepa_terminus.errors import require_at_least
 from gepa_terminus.harnesses.clock import AgentClock
-from gepa_terminus.pricing import Prices, listing_of, price_of, priced, usage_of_reply
+from gepa_terminus.harnesses.replies import billed_usage
+from gepa_terminus.pricing import Prices, listing_of, price_of, priced, repriced
 from gepa_terminus.usage import Usage
 
 type ReflectionLM = str | Callable[[str], Any]
@@ -94,13 +95,12 @@ class Reflector:
         self._patience = _PATIENCE_SECONDS
         choice = reply.choices[0]
         text = choice.message.content or ""
-        usage = usage_of_reply(reply.model_dump(warnings=False), model_name)
+        usage = billed_usage(reply, model_name)
         if not usage.total_input_tokens:  # One unknown cost would make that of all reflection unknown.
-            usage = Usage(
-                input_tokens=len(request) // _CHARS_PER_TOKEN, output_tokens=len(text) // _CHARS_PER_TOKEN
-            )
+            read, written = len(request) // _CHARS_PER_TOKEN, len(text) // _CHARS_PER_TOKEN
+            usage = priced(Usage(input_tokens=read, output_tokens=written), model_name)
         cut_off = choice.finish_reason in ("length", "content_filter")
-        return Reply(text, priced(usage, model_name, self._prices), cut_off)
+        return Reply(text, repriced(usage, model_name, self._prices), cut_off)
 
 
 def _text_in(output: Any) -> str:

@@ -12,7 +12,7 @@ from gepa_terminus.usage import Usage
 
 _COLUMNS = (
     *("task_id", "stage", "candidate", "model_name", "outcome", "cause", "reason", "reward"),
-    *("checks_passed", "checks", "seconds", *Usage.model_fields, "path"),
+    *("checks_passed", "checks", "seconds", *Usage.model_fields, "path", "flag"),
 )
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -67,7 +67,7 @@ def _row(entry: Entry) -> dict[str, Any]:
     values = (
         *(trial.task_id, entry.stage, entry.candidate, trial.model_name, trial.outcome, trial.cause),
         *(trial.reason, trial.reward, trial.checks_passed, len(trial.checks), trial.seconds),
-        *(*trial.usage.model_dump().values(), trial.path and str(trial.path)),
+        *(*trial.usage.model_dump().values(), trial.path and str(trial.path), trial.flag),
     )
     return dict(zip(_COLUMNS, values, strict=True))
 

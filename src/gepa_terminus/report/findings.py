@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gepa_terminus.causes import Cause
-from gepa_terminus.progress.text import count, percent
+from gepa_terminus.progress.text import count, percent, say_flagged
 from gepa_terminus.report.tally import Rate, Tally, grouped
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
@@ -202,7 +202,7 @@ class Findings:
 
     @property
     def caveats(self) -> list[str]:
-        caveats = list(self.remarks)
+        caveats = [*self.remarks, *filter(None, [say_flagged(self.total.trials)])]
         if _STAND_IN in self.models:
             caveats.append(
                 "This is the demo. The containers and tests are real, but the model is a scripted stand-in, "

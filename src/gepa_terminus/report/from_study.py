@@ -9,8 +9,9 @@ from gepa_terminus.progress.text import count
 from gepa_terminus.report.findings import Contender, Entry, Findings, SearchState, Stage, Verdict
 from gepa_terminus.report.tally import grouped
 from gepa_terminus.rollouts.job import SEARCH
-from gepa_terminus.rollouts.study import Stored, StudyReader, fingerprint, trial_key
-from gepa_terminus.search.compare import name_of_pair, owed_attempts
+from gepa_terminus.rollouts.keys import Stored, fingerprint, trial_key
+from gepa_terminus.rollouts.store import StudyReader
+from gepa_terminus.search.compare import name_of_pair, owed_attempts, verdict_on
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.families import stored_families
 from gepa_terminus.search.journal import HELD_OUT, Notes
@@ -108,8 +109,9 @@ def _stages_in_search(notes: Notes, stored: list[Stored]) -> dict[int, Stage]:
     for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
         task = TerminalBenchTask(task_id=trial.task_id, model_name=trial.model_name)
         stage, candidate = stage_of.get(task), texts.get(candidate_id, {})
+        digest, departures = manifest.task_digests.get(task.task_id, ""), manifest.departures
         if not stage or key != trial_key(
-            candidate, task, manifest.task_digests[task.task_id], settings, purpose
+            candidate, task, digest, settings, purpose, departures.get(task.model_name)
         ):
             continue
         if purpose == SEARCH and stage is not Stage.HELD_OUT:
@@ -160,12 +162,7 @@ def _held_out_verdict(
         [entry.trial for entry in entries if entry.stage is Stage.HELD_OUT and entry.candidate == number]
         for number in (SEED, ending.winner)
     ]
-    if ending.winner == SEED:
-        comparison = Comparison()
-    elif all(sides):
-        comparison = Comparison.of(sides[0], sides[1], families)
-    else:  # The search's last trials cost what was held back for the test.
-        comparison = Comparison(interval=(-1, 1), detectable=1, left_out=tuple(t.task_id for t in test))
+    comparison = Comparison() if ending.winner == SEED else verdict_on(test, sides[0], sides[1], families)
     if test:
         yield Verdict(Stage.HELD_OUT, SEED, ending.winner, comparison)
 

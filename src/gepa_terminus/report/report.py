@@ -64,7 +64,7 @@ def load_report(path: str | PathLike[str], *, reward_key: str | None = None) -> 
     Nothing is locked or written. `reward_key` is as for `read_run`.
     """
     from gepa_terminus.report.from_runs import read_runs
-    from gepa_terminus.rollouts.study import FILE_NAME
+    from gepa_terminus.rollouts.store import FILE_NAME
 
     given = Path(path).expanduser()
     folder = (given.parent if given.is_file() else given).resolve()

@@ -6,6 +6,7 @@ from gepa_terminus.trial import Trial
 
 _CURES = {
     Cause.PROVIDER: NO_ANSWER_CURE,
+    Cause.EMPTY_REPLIES: NO_ANSWER_CURE,
     Cause.RATE_LIMIT: "Check the account's rate limits, and what else is using it.",
 }
 

@@ -28,31 +28,42 @@ class Health:
         self._streak: list[Trial] = []
         self._seen: set[str] = set()
         self._graded: set[str] = set()
+        self._first_candidate = ""
+        self._graded_under: set[tuple[str, str]] = set()
         self._caching_judged: set[str] = set()
 
     def expect(self, task_id: str) -> None:
         self._seen.add(task_id)
 
     def make_do_with(self, slots: int) -> None:
-        """The engine has no room for more. Each new try at more wastes a trial, so those are rare."""
+        """The machine has no room for more. Each new try at more wastes a trial, so those are rare."""
         self.slots = min(self.slots, slots)
         self._trials_before_growth = _ROUNDS_AFTER_CROWDING * self.slots
 
-    def note(self, trial: Trial, *, began_calm: bool = False) -> None:
+    def note(self, trial: Trial, *, began_calm: bool = False, candidate: str = "") -> None:
         """Raise `HarnessError` if this trial shows that going on is pointless."""
         trial.raise_if_fatal()
+        self._first_candidate = self._first_candidate or candidate
+        if trial.cause is Cause.STARVED:
+            self.make_do_with(max(1, self.slots // 2))
         if trial.cause is Cause.RATE_LIMIT:
             self.slots = max(1, self.slots // 2)
         self.calm = trial.outcome != "ungraded"
         if self.calm:
             self._streak.clear()
             self._graded.add(trial.task_id)
+            self._graded_under.add((candidate, trial.task_id))
             self._adjust_slots(trial)
             self._judge_caching(trial)
         # One restart or crash cuts off every trial at once. Only what follows shows whether the fault lasts.
-        elif not (began_calm and trial.cause in _SUDDEN):
+        elif not (began_calm and trial.cause in _SUDDEN) and not self._is_no_sign(trial, candidate):
             self._streak.append(trial)
             self._judge_streak()
+
+    def _is_no_sign(self, fault: Trial, candidate: str) -> bool:
+        """A fault that a later candidate may bring about makes that candidate lose, and the run goes on."""
+        untried = candidate != self._first_candidate and (candidate, fault.task_id) not in self._graded_under
+        return (fault.rule.after_agent and untried) or fault.cause is Cause.OVER_BUDGET
 
     def _adjust_slots(self, graded: Trial) -> None:
         if graded.rate_limits >= _SUSTAINED_RATE_LIMITS:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses.meter import Meter
 from gepa_terminus.task import Candidate, TerminalBenchTask
 from gepa_terminus.trial import Trial
 
@@ -22,6 +24,8 @@ class Job:
     fresh: bool = False
     """Run it even if the study holds such a trial, which the caller has seen already."""
 
+    meter: Meter | None = None
+    """Its account gives it one for each try under a cost limit."""
     tries: list[Trial] = field(default_factory=list)
     reused: bool = False
     done: bool = False
@@ -33,7 +37,11 @@ class Job:
         return self.tries[-1] if self.tries else None
 
     def may_retry(self, max_retries: int) -> bool:
-        if self.cancelled or self.tries[-1].outcome != "ungraded":
+        if (
+            self.cancelled
+            or self.tries[-1].outcome != "ungraded"
+            or self.tries[-1].cause is Cause.OVER_BUDGET
+        ):
             return False
         # A fault after the agent ran costs a whole trial each time, and one repeat says enough.
         return len(self.tries) <= max_retries and sum(trial.rule.after_agent for trial in self.tries) < 2

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gepa_terminus.task import Candidate, TerminalBenchTask
@@ -13,10 +14,16 @@ def fingerprint(value: Any) -> str:
 
 
 def trial_key(
-    candidate: Candidate, task: TerminalBenchTask, task_digest: str, settings: str, purpose: str
+    candidate: Candidate,
+    task: TerminalBenchTask,
+    task_digest: str,
+    settings: str,
+    purpose: str,
+    departures: Mapping[str, str] | None = None,
 ) -> str:
-    """Trials with one key are interchangeable."""
-    return fingerprint([dict(candidate), task.task_id, task_digest, task.model_name, settings, purpose])
+    """Trials with one key are interchangeable. For `departures`, see `identity.py`."""
+    parts = [dict(candidate), task.task_id, task_digest, task.model_name, settings, purpose]
+    return fingerprint([*parts, departures] if departures else parts)
 
 
 class Stored(NamedTuple):

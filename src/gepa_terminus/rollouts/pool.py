@@ -24,8 +24,10 @@ from gepa_terminus.pricing import Prices, repriced
 from gepa_terminus.rollouts.first_answer import FirstAnswer, shows_answer
 from gepa_terminus.rollouts.health import Health
 from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.keys import fingerprint
 from gepa_terminus.rollouts.runtime import Runtime
 from gepa_terminus.rollouts.study import Study
+from gepa_terminus.rollouts.vetting import Vetting
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
@@ -33,7 +35,10 @@ logger = logging.getLogger(__name__)
 
 
 class Account(Protocol):
-    """Pays for an order's trials. Both methods are called under the pool's lock."""
+    """Pays for an order's trials. Its methods are called under the pool's lock."""
+
+    def has_room(self) -> bool:
+        """Whether another trial may start beside its running ones. If not, the queue waits for one to end."""
 
     def admit(self, job: Job) -> bool:
         """Asked just before each try of a job. A refused job is done."""
@@ -79,6 +84,7 @@ class Pool:
         prices: Prices | None = None,
         study: Study | None = None,
     ) -> None:
+        self._vetting = study.vetting if study else Vetting(harness)
         self.harness, self.study, self.prices = harness, study, prices or {}
         self.n_concurrent, self.runtime = n_concurrent, Runtime()
         self.flights: set[Flight] = set()
@@ -153,11 +159,21 @@ class Pool:
                     flight.run.cancelled.set()
             self._dispatch()
 
+    def vet_again(self, jobs: Iterable[Job]) -> None:
+        """Fail the passes that later trials have shown to lack a check."""
+        for job in jobs:
+            if job.trial and job.trial.outcome == "solved" and not job.reused:
+                vetted = self._vetting.vet(job.trial, self._runs_dir)
+                if self.study and vetted.outcome != "solved":
+                    self.study.amend(job.trial, vetted)
+                job.tries[-1] = vetted
+
     @property
     def idle_slots(self) -> int:
         """Slots that neither a running nor a queued job will take."""
         queued = sum(not job.done for *_, jobs in self._queue for job in jobs)
-        return self._health.slots - self._busy - queued
+        idle = self._health.slots - self._busy - queued
+        return min(idle, 0) if queued else idle
 
     def expected_seconds(self, task_id: str) -> float:
         return self._seconds.get(task_id) or self.harness.tasks()[task_id].time_limit or 0
@@ -189,7 +205,12 @@ class Pool:
             *_, order, group = self._queue[0]
             jobs, free = [job for job in group if not job.done], self._health.slots - self._busy
             # A run keeps the concurrency that it started with, so a group waits for all that it can use.
-            if jobs and not order.error and free < min(len(jobs), self._health.slots):
+            wanted = min(len(jobs), self._health.slots)
+            if (
+                jobs
+                and not order.error
+                and (free < wanted or (order.account and not order.account.has_room()))
+            ):
                 return
             heapq.heappop(self._queue)
             for job in jobs:
@@ -207,6 +228,7 @@ class Pool:
             folder=self._runs_dir / f"temp_gepa_run_{time.strftime('%Y%m%d%H%M%S')}_{uuid.uuid4().hex[:8]}",
             prompt_path=self._prompt_path,
             pins=self._pins,
+            meter=jobs[0].meter,
         )
         by_task = {job.task.task_id: job for job in jobs}
         flight = Flight(order, run, by_task, self.runtime.now(), self._health.calm)
@@ -214,7 +236,7 @@ class Pool:
         self._busy += flight.slots
         try:
             if self.study:
-                self.study.note_launch(run.folder, jobs)
+                self.study.note_launch(run.folder, jobs, may_change=order.account is None)
         except Exception as error:  # This thread may be another order's.
             order.error = order.error or error
             self._land(flight)
@@ -229,7 +251,7 @@ class Pool:
     def _on_trial(self, flight: Flight, trial: Trial) -> None:
         job, model = flight.jobs[trial.task_id], flight.run.model_name
         usage = repriced(trial.usage, model, self.prices)
-        trial = trial.replace(model_name=model, usage=usage)
+        trial = self._vetting.vet(trial.replace(model_name=model, usage=usage), flight.run.folder)
         if shows_answer(trial):
             pin_answered(self._pins, model)
         if self.study:
@@ -256,7 +278,7 @@ class Pool:
         if not (job.cancelled and trial.cause is Cause.UNFINISHED):
             job.tries.append(trial)
             try:
-                self._health.note(trial, began_calm=flight.began_calm)
+                self._health.note(trial, began_calm=flight.began_calm, candidate=fingerprint(job.candidate))
                 if not self._has_answered(trial.model_name):
                     self._first_answers[trial.model_name].note(
                         trial, last_try=not job.may_retry(self._max_retries)

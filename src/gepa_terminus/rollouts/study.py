@@ -1,14 +1,14 @@
 """A folder that keeps every finished trial, so that none is paid for twice."""
 
 import json
-import sqlite3
 import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,88 +17,20 @@ from filelock import FileLock, Timeout
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import StudyError
 from gepa_terminus.harnesses import Harness
-from gepa_terminus.harnesses.digests import digest_of, is_uncheckable, method_of
+from gepa_terminus.harnesses.digests import is_uncheckable, method_of
 from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.harnesses.reading import read_run
 from gepa_terminus.pricing import Prices, repriced
+from gepa_terminus.redaction import scrub_folder
+from gepa_terminus.rollouts.identity import Identity
 from gepa_terminus.rollouts.job import Job
-from gepa_terminus.rollouts.keys import Stored as Stored
-from gepa_terminus.rollouts.keys import fingerprint as fingerprint
-from gepa_terminus.rollouts.keys import trial_key as trial_key
+from gepa_terminus.rollouts.keys import fingerprint, trial_key
 from gepa_terminus.rollouts.rekeying import AGENT_SOURCE, Agents, Rekeying, of_harness, plan_rekeying
+from gepa_terminus.rollouts.store import StudyReader, connect, create_or_upgrade, read_transcript, write_note
+from gepa_terminus.rollouts.vetting import Vetting
 from gepa_terminus.task import Candidate, TerminalBenchTask
-from gepa_terminus.trial import Transcript, Trial
+from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
-
-FORMAT_VERSION = 1
-FILE_NAME = "study.sqlite3"
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE candidates (id TEXT PRIMARY KEY, components TEXT NOT NULL);
-CREATE TABLE trials (
-    id INTEGER PRIMARY KEY, key TEXT NOT NULL, candidate TEXT NOT NULL REFERENCES candidates,
-    purpose TEXT NOT NULL, graded INTEGER NOT NULL, ended_at REAL NOT NULL, summary TEXT NOT NULL
-);
-CREATE INDEX trials_by_key ON trials (key, graded, id);
-CREATE TABLE transcripts (trial INTEGER PRIMARY KEY REFERENCES trials, zlib_json BLOB NOT NULL);
-CREATE TABLE launches (
-    folder TEXT, task_id TEXT, key TEXT NOT NULL, candidate TEXT NOT NULL, purpose TEXT NOT NULL,
-    model_name TEXT NOT NULL, PRIMARY KEY (folder, task_id)
-);
-CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-
-
-class StudyReader:
-    """Reads a study, even while another process is adding to it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def _query(self, sql: str, *values: Any) -> list[Any]:
-        if not (self.folder / FILE_NAME).is_file():
-            raise StudyError(f"{self.folder} holds no study. Give the folder that was the run's study_dir.")
-        with _connect(self.folder) as database:
-            return database.execute(sql, values).fetchall()
-
-    def candidates(self) -> dict[str, dict[str, str]]:
-        return {name: json.loads(text) for name, text in self._query("SELECT id, components FROM candidates")}
-
-    def trials(self) -> list[Stored]:
-        rows = self._query("SELECT key, candidate, purpose, ended_at, id, summary FROM trials ORDER BY id")
-        return [Stored._make([*row[:4], self._trial(*row[4:])]) for row in rows]
-
-    def note(self, name: str) -> Any:
-        rows = self._query("SELECT json FROM notes WHERE name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
-
-    def _trial(self, row: int, summary: str) -> Trial:
-        return Trial(**json.loads(summary), transcript=partial(_read_transcript, self.folder, row))
-
-
-def _read_transcript(folder: Path, row: int) -> Transcript:
-    [(packed,)] = StudyReader(folder)._query("SELECT zlib_json FROM transcripts WHERE trial = ?", row)
-    return Transcript.model_validate_json(zlib.decompress(packed))
-
-
-@contextmanager
-def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
-    """One transaction."""
-    try:
-        with closing(sqlite3.connect(folder / FILE_NAME, timeout=60)) as database, database:
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise StudyError(
-                    f"The study {folder} has format {version}. Upgrade gepa-terminus to open it."
-                )
-            yield database
-    except sqlite3.DatabaseError as error:
-        raise StudyError(
-            f"Cannot use the study {folder}: {error}. Check that the disk has room, and that {FILE_NAME} is "
-            "writable and whole. Finished trials stay in the run folders, and the next start takes them in."
-        ) from None
 
 
 class Study(StudyReader):
@@ -115,9 +47,10 @@ class Study(StudyReader):
         self.agent_unchanged = agent_unchanged
         self._own_settings = self._viewed_settings = ""
         self._harness, self._prices = harness, prices or {}
+        self.vetting, self.identity = Vetting(harness), Identity(harness, folder)
         self._guard = threading.Lock()
         self._unlock: weakref.finalize | None = None
-        self._digest_of = cache(digest_of)
+        self._launch_states: dict[tuple[Path, str], dict[str, str]] = {}
 
     def open(self) -> None:
         with self._guard:
@@ -134,9 +67,7 @@ class Study(StudyReader):
                     f"Another process is using the study {self.folder}. Wait, or use another study_dir."
                 ) from None
             self._unlock = weakref.finalize(self, lock.release)
-            with _connect(self.folder) as database:
-                if not database.execute("PRAGMA user_version").fetchone()[0]:
-                    database.executescript(_SCHEMA)
+            create_or_upgrade(self.folder)
             if lock.lock_counter == 1:
                 self._take_in_orphans()
 
@@ -147,8 +78,10 @@ class Study(StudyReader):
                 self._unlock = None
 
     def task_digest(self, task_id: str) -> str:
-        info = self._harness.tasks()[task_id]
-        return self._digest_of(info.folder) if info.folder else fingerprint(info.model_dump())
+        return self.identity.task_digest(task_id)
+
+    def departures(self, model_name: str) -> dict[str, str]:
+        return self.identity.departures(self._settings, model_name, same_address=self.agent_unchanged is True)
 
     @property
     def _settings(self) -> str:
@@ -223,14 +156,15 @@ class Study(StudyReader):
             agents.settings.append(json.loads(json.dumps(settings, default=str)))
         agents.new_keys |= plan.keys
         notes["agents"] = agents.model_dump()
-        with _connect(self.folder) as database:
+        with connect(self.folder) as database:
             pairs = [(new, old) for old, new in plan.keys.items()]
             database.executemany("UPDATE trials SET key = ? WHERE key = ?", pairs)
             rows = [(name, json.dumps(note)) for name, note in notes.items()]
             database.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
 
     def key(self, candidate: Candidate, task: TerminalBenchTask, purpose: str) -> str:
-        return trial_key(candidate, task, self.task_digest(task.task_id), self._settings, purpose)
+        digest, departures = self.task_digest(task.task_id), self.departures(task.model_name)
+        return trial_key(candidate, task, digest, self._settings, purpose, departures)
 
     def key_of(self, job: Job) -> str:
         return self.key(job.candidate, job.task, job.purpose)
@@ -252,8 +186,7 @@ class Study(StudyReader):
         return faults
 
     def set_note(self, name: str, value: Any) -> None:
-        with _connect(self.folder) as database:
-            database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+        write_note(self.folder, name, value)
 
     def pins(self) -> dict[str, str]:
         return self.note(f"pins/{self._settings}") or {}
@@ -262,24 +195,40 @@ class Study(StudyReader):
         if pins:
             self.set_note(f"pins/{self._settings}", pins)
 
-    def note_launch(self, folder: Path, jobs: Sequence[Job]) -> None:
-        """Remember where trials will appear, in case this process dies before it has stored them."""
+    def note_launch(self, folder: Path, jobs: Sequence[Job], *, may_change: bool = True) -> None:
+        """Remember where trials will appear, in case this process dies before it has stored them.
+
+        Without `may_change`, it raises if a task or the agent has been edited since it was last checked.
+        """
         if self._viewed_settings:
             raise self.uncheckable()
+        for task in (job.task for job in jobs):
+            state = self._launch_states[folder, task.task_id] = self.identity.state_of(task.task_id)
+            if (changes := self.identity.changes(task.task_id, state)) and not may_change:
+                raise StudyError(
+                    f"Something was edited during the run, and the scores would not mix: {changes[0]}. "
+                    "Restore that and run again, or use a new study_dir."
+                )
+            if changes:
+                self.identity.refresh([task.task_id])
         candidate = dict(jobs[0].candidate)
         name = fingerprint(candidate)
         rows = [
             (str(folder), j.task.task_id, self.key_of(j), name, j.purpose, j.task.model_name) for j in jobs
         ]
-        with _connect(self.folder) as database:
+        with connect(self.folder) as database:
             database.execute("INSERT OR IGNORE INTO candidates VALUES (?, ?)", (name, json.dumps(candidate)))
             database.executemany("INSERT INTO launches VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def add(self, folder: Path, trial: Trial) -> Trial:
         """Store a launched trial, and return it with its transcript now read from the study."""
+        then = self._launch_states.pop((folder, trial.task_id), None)
+        if then and trial.outcome != "ungraded" and then != self.identity.state_of(trial.task_id):
+            evidence = "the task's files or the agent's were edited while it ran"
+            trial = trial.replace(cause=Cause.UNFINISHED, evidence=evidence, reward=None, checks=())
         packed = zlib.compress(trial.transcript.model_dump_json().encode(), 3)
         where = (str(folder), trial.task_id)
-        with _connect(self.folder) as database:
+        with connect(self.folder) as database:
             row = database.execute(
                 "INSERT INTO trials (key, candidate, purpose, graded, ended_at, summary) "
                 "SELECT key, candidate, purpose, ?, ?, ? FROM launches WHERE folder = ? AND task_id = ?",
@@ -288,7 +237,13 @@ class Study(StudyReader):
             assert row
             database.execute("INSERT INTO transcripts VALUES (?, ?)", (row, packed))
             database.execute("DELETE FROM launches WHERE folder = ? AND task_id = ?", where)
-        return trial.replace(transcript=partial(_read_transcript, self.folder, row))
+        return trial.replace(transcript=partial(read_transcript, self.folder, row))
+
+    def amend(self, stored: Trial, trial: Trial) -> None:
+        """Put a graded trial in the place of a stored one."""
+        with connect(self.folder) as database:
+            summaries = [json.dumps(it.summary()) for it in (trial, stored)]
+            database.execute("UPDATE trials SET summary = ? WHERE summary = ?", summaries)
 
     def _launched(self, folder: Path) -> dict[str, str]:
         return dict(self._query("SELECT task_id, model_name FROM launches WHERE folder = ?", str(folder)))
@@ -308,11 +263,21 @@ class Study(StudyReader):
             models = self._launched(folder)
             trials: list[Trial] = []
             with suppress(FileNotFoundError, ValueError):  # The run had not got as far as a trial.
-                trials = read_run(folder)
+                if (place := _present_place(folder, self.folder)) != folder:
+                    scrub_folder(place)
+                trials = read_run(place)
             for trial in trials:
                 if model_name := models.pop(trial.task_id, None):
                     # What ended that process, such as a reboot or a full disk, may have caused this fault.
                     cause = Cause.UNFINISHED if trial.rule.after_agent else trial.cause
                     usage = repriced(trial.usage, model_name, self._prices)
-                    self.add(folder, trial.replace(model_name=model_name, cause=cause, usage=usage))
+                    trial = trial.replace(model_name=model_name, cause=cause, usage=usage)
+                    self.add(folder, self.vetting.vet(trial, place))
             self.close_launch(folder)
+
+
+def _present_place(run_folder: Path, study_folder: Path) -> Path:
+    """Where a run's folder is, which may have moved along with the study. Its name is unique."""
+    ends = [Path(*run_folder.parts[start:]) for start in range(1, len(run_folder.parts))]
+    places = (above / end for above in (study_folder, *study_folder.parents) for end in ends)
+    return next(filter(Path.is_dir, chain([run_folder], places)), run_folder)

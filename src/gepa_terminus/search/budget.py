@@ -1,15 +1,23 @@
 """Hard limits on trials and dollars."""
 
+import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from statistics import median_low
 
+from gepa_terminus.causes import Cause
 from gepa_terminus.errors import BudgetError, require_at_least
-from gepa_terminus.pricing import Prices, price_of
+from gepa_terminus.harnesses import Metered
+from gepa_terminus.harnesses.meter import Meter, SharedTotal
+from gepa_terminus.pricing import price_of
 from gepa_terminus.progress.text import Spent
 from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.pool import Pool
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
+
+logger = logging.getLogger(__name__)
 
 TYPICAL_TRIAL = Usage(input_tokens=20_000, cache_read_tokens=950_000, output_tokens=9_000)
 """The mean of ten Terminal-Bench 2 trials, which cost $0.48 each on Claude Sonnet 4.5."""
@@ -40,11 +48,11 @@ class Budget:
     """Counts what a study has spent, and refuses a trial that would take it past a limit.
 
     Dollars are turned into trials at the mean cost so far, so that everything else can plan in trials.
+    Running trials share a live total, and stop at the limit. Where a trial's cost is known only at its end,
+    each running one is taken to cost as much as the dearest so far.
     """
 
     def __init__(self, max_metric_calls: int | None, max_cost: float | None) -> None:
-        if max_metric_calls is None and max_cost is None:
-            raise ValueError("Give max_metric_calls, max_cost or both: a search does not stop by itself.")
         require_limits(max_metric_calls, max_cost)
         self.max_trials, self.max_cost = max_metric_calls, max_cost
         self.trials = self.running = self.ungraded = self.reflecting = 0
@@ -55,14 +63,19 @@ class Budget:
         self.held_back: Callable[[Job], float] = lambda job: 0
         """How many trials a job must leave for more important ones."""
         self.priced = False
+        self.flagged: list[Trial] = []
+        self._live: SharedTotal | None = None
+        self._stopped_a_trial = False
+        self._dearest = 0.0
         self._graded = self._reflections = 0
         self._without_cost: list[Trial] = []
         self._first_costs: list[float] = []
         self._trial_dollars = self._reflection_dollars = 0.0
         self._least_trial_cost = self.typical_trial_cost = 0.0
 
-    def learn_prices(self, model_names: Iterable[str], prices: Prices) -> None:
-        listed = {name: price_of(name, prices) for name in model_names}
+    def learn_prices(self, model_names: Iterable[str], pool: Pool) -> None:
+        self._prices, self._harness = dict(pool.prices), pool.harness
+        listed = {name: price_of(name, pool.prices) for name in model_names}
         if self.max_cost and (unknown := [name for name, price in listed.items() if price is None]):
             raise BudgetError(
                 f"max_cost cannot hold, since {unknown[0]} has no known price. Give TerminusAdapter(prices="
@@ -110,26 +123,54 @@ class Budget:
 
     def _left_beside(self, reflections: int) -> float:
         by_count = math.inf if self.max_trials is None else self.max_trials - self.trials
-        if self.max_cost is None or not (self.typical_trial_cost or self._trial_dollars):
+        if not self._counts_dollars:
             return by_count
         dollars, cost = self._dollars_beside(reflections), self.trial_cost * _COST_SLACK
-        if dollars <= 0 or self.unpriced:
+        dollars -= 0 if self._is_metered else max(self._dearest - cost, 0)  # The last trial may be that dear.
+        if dollars <= 0 or self.unpriced or self._stopped_a_trial:
             return 0
         return min(by_count, dollars // cost - self.running if cost else math.inf)
 
+    @property
+    def _counts_dollars(self) -> bool:
+        return bool(self.max_cost and (self.typical_trial_cost or self._trial_dollars))
+
+    @cached_property
+    def _is_metered(self) -> bool:
+        return isinstance(self._harness, Metered) and self._harness.uses_meter()
+
+    def has_room(self) -> bool:
+        if not (self.running and self.max_cost and self._counts_dollars):
+            return True
+        dollars, cost = self._dollars_beside(self.reflecting), self.trial_cost * _COST_SLACK
+        if not self._is_metered:  # One more may run for each that has shown its cost.
+            return self.running <= self._graded and (self.running + 1) * max(self._dearest, cost) <= dollars
+        if not self._graded and self.running * self.typical_trial_cost > self.max_cost / 10:
+            return False
+        overrun = sum(max(spent - cost, 0) for spent in self._live.running()) if self._live else 0
+        return (self.running + 1) * cost + overrun <= dollars
+
     def admit(self, job: Job) -> bool:
-        # Until some trial has shown the cost, those running could typically cost a tenth of the limit.
-        gamble = 0 if self._graded or job.tries else self.running * self.typical_trial_cost
-        if self.left - self.held_back(job) < 1 or (self.max_cost and gamble > self.max_cost / 10):
+        if self.left - self.held_back(job) < 1:
             return False
         self.trials += 1
         self.running += 1
+        if self._counts_dollars and self._is_metered:
+            self._live = self._live or SharedTotal()
+            job.meter = self._live.meter(job.task.model_name, self._prices)
+            self._share()
         return True
 
     def settle(self, job: Job, trial: Trial | None) -> None:
         self.running -= 1
         if trial:
             self._charge(trial)
+            self._stopped_a_trial |= trial.cause is Cause.OVER_BUDGET
+        if job.meter and not self._share(job.meter) and trial and trial.usage.cost:
+            self._is_metered = False  # The agent calls its model by means of its own.
+
+    def _share(self, ended: Meter | None = None) -> float:
+        return self._live.update(self._dollars_beside(self.reflecting), ended) if self._live else 0
 
     def recall(self, trial: Trial) -> None:
         """Count a trial that an earlier process paid for."""
@@ -142,6 +183,8 @@ class Budget:
         cost = self.trial_cost if trial.usage.cost is None else trial.usage.cost
         self.dollars += cost
         self._trial_dollars += cost
+        self._dearest = max(self._dearest, cost)
+        self.flagged += [trial] if trial.flag else []
         if trial.outcome == "ungraded":
             self.ungraded += 1
             return
@@ -156,6 +199,21 @@ class Budget:
         self._reflections += count
         self._reflection_dollars += usage.cost or 0
         self.dollars += usage.cost or 0
+        self._share()
+
+    def shortfall(self, jobs: Sequence[Job]) -> str:
+        """Warn of the jobs that a limit kept from their end, and return the warning. Raises if none ran."""
+        if not (missed := sum(not job.trial or job.trial.cause is Cause.OVER_BUDGET for job in jobs)):
+            return ""
+        self.require_known_costs()
+        warning = (
+            f"The budget ran out, at {self.trials} trials and {self.spent}, with {missed} of {len(jobs)} "
+            "still to run. Raise it and run again: with a study, no finished trial is paid for twice."
+        )
+        if not any(job.trial for job in jobs):
+            raise BudgetError(warning)
+        logger.warning("%s", warning)
+        return warning
 
     def too_small(self) -> BudgetError:
         return BudgetError(

@@ -2,18 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from gepa_terminus.adapter import TerminusAdapter
-from gepa_terminus.errors import require_at_least
+from gepa_terminus.errors import require_attempts
 from gepa_terminus.rollouts.job import Job
+from gepa_terminus.rollouts.keys import fingerprint
 from gepa_terminus.rollouts.pool import Account, Pool
-from gepa_terminus.rollouts.study import Study, StudyReader, fingerprint
-from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.rollouts.store import StudyReader
+from gepa_terminus.rollouts.study import Study
+from gepa_terminus.search.comparison import Comparison, Side
 from gepa_terminus.search.families import families_of, keep_families
 from gepa_terminus.search.tuned import tuned_on, warn_or_refuse
-from gepa_terminus.search.watch import plan_of_trials, watch_trials
+from gepa_terminus.search.watch import budget_for, plan_of_trials, watch_trials
 from gepa_terminus.task import Candidate, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial
 
@@ -29,15 +31,21 @@ def compare(
     candidate: Candidate | str,
     *,
     n_attempts: int = 3,
+    max_cost: float | None = None,
+    max_metric_calls: int | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Run two prompts on the same tasks, and say whether the candidate solves more of them.
 
     The two take turns, so that a provider's bad hour hits both alike. Only the trials of this same pair
     are reused. Tasks on which a search is known to have tuned either prompt are left out, with a warning.
-    `progress=False` silences the plan and the display.
+
+    Args:
+        max_cost: The most dollars, with what a study's earlier calls spent on this pair.
+        max_metric_calls: The most trials, counted likewise. At either limit, the verdict is on what was run.
+        progress: Show the plan, and then each trial as it runs, on standard error.
     """
-    require_at_least(1, n_attempts=n_attempts)
+    require_attempts(n_attempts)
     distinct = list(dict.fromkeys(tasks))
     if not distinct:
         raise ValueError("There are no tasks to compare on. Give at least five.")
@@ -49,14 +57,33 @@ def compare(
     distinct = [task for task in distinct if task.task_id not in tuned]
     keep_families(adapter.study, families := families_of(task_ids, adapter.harness.tasks()))
     purpose = purpose_of_pair(adapter.study, _PURPOSE, sides, distinct)
-    plan = plan_of_trials(adapter.pool, distinct, len(sides), n_attempts)
+    pairs = paired_jobs(adapter.pool, distinct, sides, n_attempts, purpose)
+    jobs = [job for pair in pairs for job in pair]
+    budget = budget_for(adapter.pool, jobs, max_metric_calls, max_cost)
+    plan = plan_of_trials(adapter.pool, distinct, len(sides), n_attempts, budget)
     with (
         _owing(adapter.pool, distinct, sides, n_attempts, purpose),
-        watch_trials(adapter.pool, "Comparing", plan, _side_of, shown=progress) as tally,
+        watch_trials(adapter.pool, "Comparing", plan, _side_of, budget, shown=progress),
     ):
-        return Comparison.of(
-            *run_in_turns(adapter, distinct, sides, n_attempts, purpose, tally), families=families
-        )
+        trials = run_in_turns(adapter, pairs, budget)
+        budget.shortfall(jobs)
+    return verdict_on(distinct, *trials, families)
+
+
+def verdict_on(
+    tasks: Iterable[TerminalBenchTask],
+    baseline: list[Trial],
+    candidate: list[Trial],
+    families: Mapping[str, str],
+) -> Comparison:
+    """The comparison of a planned test. The tasks that its budget did not reach are left out."""
+    if {trial.task_id for trial in baseline} & {trial.task_id for trial in candidate}:
+        comparison = Comparison.of(baseline, candidate, families)
+    else:
+        sides = {"baseline": Side.of(baseline, []), "candidate": Side.of(candidate, [])}
+        comparison = Comparison(interval=(-1, 1), detectable=1).model_copy(update=sides)
+    left_out = {task.task_id for task in tasks}.difference(comparison.won, comparison.lost, comparison.tied)
+    return comparison.model_copy(update={"left_out": tuple(sorted(left_out))})
 
 
 def purpose_of_pair(
@@ -110,29 +137,35 @@ def _side_of(job: Job) -> str:
     return job.purpose.rpartition("/")[2]
 
 
-def run_in_turns(
-    adapter: TerminusAdapter,
+def paired_jobs(
+    pool: Pool,
     tasks: Sequence[TerminalBenchTask],
     sides: tuple[Candidate, Candidate],
     n_attempts: int,
     purpose: str,
-    account: Account | None = None,
-) -> tuple[list[Trial], list[Trial]]:
-    """Every trial of each side, retried ones too. A budget that runs out leaves whole pairs behind."""
-    pool = adapter.pool
+) -> list[list[Job]]:
+    """The baseline's and the candidate's job for each turn."""
     longest_first = sorted(tasks, key=lambda task: -pool.expected_seconds(task.task_id))
-    pairs = [
+    return [
         [
             Job(candidate, task, f"{purpose}/{name}", turn, retry_priority=math.inf)
             for name, candidate in zip(SIDES, sides, strict=True)
         ]
         for turn, task in enumerate(longest_first * n_attempts)
     ]
+
+
+def run_in_turns(
+    adapter: TerminusAdapter, pairs: list[list[Job]], account: Account | None = None
+) -> tuple[list[Trial], list[Trial]]:
+    """Every trial of each side, retried ones too. A budget that runs out leaves whole pairs behind."""
+    pool = adapter.pool
     with pool.order(account) as order:
         pool.submit(
             order, ([job] for turn, pair in enumerate(pairs) for job in pair[:: -1 if turn % 2 else 1])
         )
         pool.wait(order)
+    pool.vet_again(job for pair in pairs for job in pair)
     baseline, candidate = (_tries_of(jobs, adapter.study) for jobs in zip(*pairs, strict=True))
     return baseline, candidate
 

@@ -20,6 +20,8 @@ type _Pair = tuple[float, float]
 type _Cells = dict[tuple[str, str], tuple[list[Trial], list[Trial]]]
 type _Rate = Callable[[list[Trial], list[Trial]], float | None]
 
+_CUT_SHORT = (Cause.PROVIDER, Cause.RATE_LIMIT, Cause.STARVED, Cause.OVER_BUDGET)
+
 FEWEST_TASKS = 5
 """With fewer, even a win on every task happens by chance more often than one time in twenty."""
 
@@ -43,6 +45,8 @@ class Side(BaseModel):
     """Over the compared tasks, each with the same weight. Variants and copies share one."""
     trials: int = 0
     ungraded: int = 0
+    flagged: tuple[str, ...] = ()
+    """The task of each trial whose commands went to the tests, the solution or the reward."""
     usage: Usage = Usage()
     known_cost: float = 0
     trials_of_unknown_cost: int = 0
@@ -58,6 +62,7 @@ class Side(BaseModel):
             solve_rate=fmean(rates) if rates else None,
             trials=len(trials),
             ungraded=sum(trial.outcome == "ungraded" for trial in trials),
+            flagged=tuple(sorted(trial.task_id for trial in trials if trial.flag)),
             usage=sum((trial.usage for trial in trials), Usage()),
             known_cost=spent.known,
             trials_of_unknown_cost=spent.left_out,
@@ -153,6 +158,11 @@ class Comparison(BaseModel):
                 f"Tasks left out on both sides: {len(self.left_out)}. The interval allows for results that "
                 "they may hide."
             )
+        if before.flagged or after.flagged:
+            lines.append(
+                f"Trials that went to the tests, the solution or the reward: {len(before.flagged)} of the "
+                f"baseline's, {len(after.flagged)} of the candidate's."
+            )
         if self.n_independent < self.n_tasks:
             lines.append(f"Variants and copies count as one task, which leaves {self.n_independent}.")
         if self.n_independent < FEWEST_TASKS:
@@ -201,7 +211,7 @@ def _solve_rate(own: list[Trial], others: list[Trial]) -> float | None:
 
 def _may_hide_result(trial: Trial) -> bool:
     """A fault that the agent's conduct can bring about, so that its retry may be a second chance."""
-    return trial.rule.after_agent or trial.cause in (Cause.PROVIDER, Cause.RATE_LIMIT)
+    return trial.rule.after_agent or trial.cause in _CUT_SHORT
 
 
 def _worst_cases(cells: _Cells) -> Iterator[tuple[int, tuple[_Rate, _Rate]]]:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from gepa_terminus.harnesses.digests import digest_of
-from gepa_terminus.rollouts.study import Study, StudyReader
+from gepa_terminus.rollouts.store import StudyReader
+from gepa_terminus.rollouts.study import Study
 from gepa_terminus.task import TaskInfo, family_of
 
 _NOTE = "families"

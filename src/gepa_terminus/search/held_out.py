@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.causes import Cause
-from gepa_terminus.rollouts.study import Stored
+from gepa_terminus.rollouts.keys import Stored
 from gepa_terminus.search.budget import Budget, with_retries
-from gepa_terminus.search.compare import SIDES, purpose_of_pair, run_in_turns
+from gepa_terminus.search.compare import SIDES, paired_jobs, purpose_of_pair, run_in_turns, verdict_on
 from gepa_terminus.search.comparison import Comparison
 from gepa_terminus.search.journal import HELD_OUT, Ending
 from gepa_terminus.task import Candidate, TerminalBenchTask
 
 _SHARE = 0.3
 _MOST_ATTEMPTS = 5
-_OUTAGES = (Cause.PROVIDER, Cause.RATE_LIMIT, Cause.MACHINE)
+_OUTAGES = (Cause.PROVIDER, Cause.RATE_LIMIT, Cause.MACHINE, Cause.STARVED)
 
 
 class HeldOutTest:
@@ -82,12 +82,11 @@ class HeldOutTest:
             return Comparison() if self.tasks else None, True
         budget, sides = self._budget, (self._baseline, winner)
         budget.held_back = lambda job: math.inf if ending.tested else 0  # A finished study runs nothing.
-        purpose = self._purpose(winner)
-        trials = run_in_turns(self._adapter, self.tasks, sides, ending.test_attempts, purpose, budget)
-        if not all(trials):  # The search's last trials cost more than was held back for the test.
-            left_out = tuple(task.task_id for task in self.tasks)
-            return Comparison(interval=(-1, 1), detectable=1, left_out=left_out), True
-        comparison = Comparison.of(*trials, families=self._families)
+        pairs = paired_jobs(
+            self._adapter.pool, self.tasks, sides, ending.test_attempts, self._purpose(winner)
+        )
+        trials = run_in_turns(self._adapter, pairs, budget)
+        comparison = verdict_on(self.tasks, *trials, self._families)
         # Tasks lost to an outage can be made up for by the next call.
         outage = {t.task_id for side in trials for t in side if t.cause in _OUTAGES}
         return comparison, ending.tested or outage.isdisjoint(comparison.left_out) or budget.left < 1

@@ -8,8 +8,11 @@ from pydantic import BaseModel
 
 from gepa_terminus.errors import StudyError
 from gepa_terminus.harnesses.digests import is_uncheckable
+from gepa_terminus.rollouts.identity import ADDRESS
+from gepa_terminus.rollouts.keys import Stored, fingerprint
 from gepa_terminus.rollouts.rekeying import AGENT_SOURCE
-from gepa_terminus.rollouts.study import Stored, Study, StudyReader, fingerprint
+from gepa_terminus.rollouts.store import StudyReader
+from gepa_terminus.rollouts.study import Study
 from gepa_terminus.search.lineage import Lineage
 from gepa_terminus.task import PROMPT, Candidate, TerminalBenchTask
 
@@ -26,6 +29,8 @@ class Manifest(BaseModel):
     sets: dict[str, list[TerminalBenchTask]]
     task_digests: dict[str, str]
     settings: dict[str, Any]
+    departures: dict[str, dict[str, str]] = {}
+    """By model, what the study first found otherwise under these settings."""
     tuned: list[str] = []
     """The tasks that were given for the test, and left out because the seed had been tuned on them."""
     earlier_trials: int
@@ -47,6 +52,10 @@ class Manifest(BaseModel):
         return changes + [
             f"the {n}" for n in names if fingerprint(self.settings.get(n)) != fingerprint(new.settings.get(n))
         ]
+
+    def departures_in(self, new: Manifest) -> list[str]:
+        sides = ((self.departures.get(model, {}), now) for model, now in new.departures.items())
+        return sorted({name for before, now in sides for name, _ in before.items() ^ now.items()})
 
 
 class Ending(BaseModel):
@@ -103,9 +112,13 @@ class Journal:
         )
         if study:
             self._take_up(study, manifest)
+            models = {task.model_name for tasks in sets.values() for task in tasks}
+            manifest.departures = {model: study.departures(model) for model in sorted(models)}
         self.stored: list[Stored] = study.trials() if study else []
         manifest.earlier_trials = len(self.stored)
         self.notes = (study and Notes.read(study)) or Notes(manifest=manifest, lineage=lineage)
+        if study:
+            _require_none(self.notes.manifest.departures_in(manifest), study)
 
     def _take_up(self, study: Study, manifest: Manifest) -> None:
         """Raise unless the study's search is this one. A finished one is retold with its agent unchecked."""
@@ -146,7 +159,8 @@ class Journal:
 
 def _require_none(changes: list[str], study: Study) -> None:
     if changes:
+        same = " If the same model has only moved, give agent_unchanged=True once." * (changes == [ADDRESS])
         raise StudyError(
             f"The study {study.folder} was begun differently, and its scores would not mix. Changed: "
-            f"{'; '.join(changes)}. Restore that, or use a new study_dir."
+            f"{'; '.join(changes)}. Restore that, or use a new study_dir.{same}"
         )

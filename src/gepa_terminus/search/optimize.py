@@ -57,7 +57,7 @@ def optimize(  # type: ignore[misc]
         reflection_kwargs: Options for `litellm.completion`, such as `api_base`, and the model's context
             window as `max_input_tokens`. Without an `api_base` here, the agent's settings hold too.
         max_metric_calls: The most trials in all, retries and the held-out test included.
-        max_cost: The most dollars in all. Only what is already running can take it further.
+        max_cost: The most dollars in all. A trial whose next model call would pass it is stopped, ungraded.
         max_prompt_chars: The longest proposal. By default 4,000, or a quarter more than the seed.
         seed: For the search's random choices.
         progress: Show the plan, and then each trial as it runs, on standard error.

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from gepa import GEPAResult
 
-from gepa_terminus.progress.text import Spent
+from gepa_terminus.progress.text import Spent, say_flagged
 from gepa_terminus.search.comparison import Comparison
+from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
 
@@ -26,6 +27,8 @@ class Result:
     n_ungraded: int
     n_proposals: int
     stop_reason: str
+    flagged: tuple[Trial, ...] = field(repr=False)
+    """The trials whose commands went to the tests, the solution or the reward. Each one's `flag` says how."""
     gepa_result: GEPAResult = field(repr=False)
     spent: Spent = field(repr=False)
     """The part of the cost that is known."""
@@ -35,5 +38,6 @@ class Result:
         uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
         return (
             f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
-            f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}."
-        )
+            f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}.\n"
+            f"{say_flagged(self.flagged)}"
+        ).strip()

@@ -76,6 +76,8 @@ class Search:
             name: sorted(set(given), key=lambda t: (t.task_id, t.model_name)) for name, given in sets.items()
         }
         train, val, test = tasks.values()
+        if budget.max_trials is None and budget.max_cost is None:
+            raise ValueError("Give max_metric_calls, max_cost or both: a search does not stop by itself.")
         if not (train and val):
             raise ValueError("trainset and valset each need at least one task.")
         families = families_of({task.task_id for task in train + val + test}, adapter.harness.tasks())
@@ -92,7 +94,7 @@ class Search:
         self._reflector = Reflector(
             reflection_lm, adapter.pool.prices, {**options, **(reflection_kwargs or {})}
         )
-        budget.learn_prices(self._models, adapter.pool.prices)
+        budget.learn_prices(self._models, adapter.pool)
         adapter.check(seed_candidate, train + val + test)
 
         tuned = _tuned_test_tasks(adapter, seed_candidate, test, seed_file)
@@ -236,6 +238,7 @@ class Search:
             n_ungraded=self.budget.ungraded,
             n_proposals=self._n_proposals,
             stop_reason=ending.stop_reason,
+            flagged=tuple(self.budget.flagged),
             gepa_result=gepa_result,
             spent=Spent(self.budget.spent.known + (reflection.cost or 0), self.budget.spent.left_out),
         )

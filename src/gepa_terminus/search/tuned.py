@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import StudyError
 from gepa_terminus.progress.text import count
-from gepa_terminus.rollouts.study import FILE_NAME, StudyReader
+from gepa_terminus.rollouts.store import FILE_NAME, StudyReader
 from gepa_terminus.search.families import families_of
 from gepa_terminus.search.journal import Notes
 from gepa_terminus.task import Candidate

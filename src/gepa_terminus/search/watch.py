@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -32,7 +32,9 @@ class TalliedBudget(Budget):
         self.tally = Tally()
 
     def admit(self, job: Job) -> bool:
-        return super().admit(job) and self.tally.admit(job)
+        if admitted := super().admit(job):
+            self.tally.start(job)
+        return admitted
 
     def settle(self, job: Job, trial: Trial | None) -> None:
         super().settle(job, trial)
@@ -43,12 +45,24 @@ def watch_search(search: Search, budget: TalliedBudget, *, shown: bool) -> Abstr
     return display(str(search.plan), _SearchWatch(search, budget).snapshot) if shown else nullcontext()
 
 
-@contextmanager
-def watch_trials(pool: Pool, title: str, plan: str, name_of: Namer, *, shown: bool) -> Iterator[Tally]:
-    """Gives the account to order the trials on."""
-    tally = Tally()
-    with display(plan, lambda: tally.snapshot(pool, title, name_of)) if shown else nullcontext():
-        yield tally
+def budget_for(
+    pool: Pool, jobs: Sequence[Job], max_metric_calls: int | None, max_cost: float | None
+) -> TalliedBudget:
+    """The budget of a fixed list of jobs, less what the study's earlier calls spent on the same."""
+    budget = TalliedBudget(max_metric_calls, max_cost)
+    budget.learn_prices({job.task.model_name for job in jobs}, pool)
+    if study := pool.study:
+        keys = set(map(study.key_of, jobs))
+        for row in study.trials():
+            if row.key in keys:
+                budget.recall(row.trial)
+    return budget
+
+
+def watch_trials(
+    pool: Pool, title: str, plan: str, name_of: Namer, budget: TalliedBudget, *, shown: bool
+) -> AbstractContextManager[None]:
+    return display(plan, lambda: budget.tally.snapshot(pool, title, name_of)) if shown else nullcontext()
 
 
 def estimate(pool: Pool, tasks: Sequence[TerminalBenchTask], trials_each: int) -> float | None:
@@ -63,7 +77,9 @@ def hours_for(pool: Pool, tasks: Sequence[TerminalBenchTask], trials_each: int) 
     return rounds * typical_seconds([pool.harness.tasks()[task.task_id] for task in tasks]) / 3600
 
 
-def plan_of_trials(pool: Pool, tasks: Sequence[TerminalBenchTask], n_prompts: int, n_attempts: int) -> str:
+def plan_of_trials(
+    pool: Pool, tasks: Sequence[TerminalBenchTask], n_prompts: int, n_attempts: int, budget: Budget
+) -> str:
     dollars = estimate(pool, tasks, n_prompts * n_attempts)
     lines = [
         f"{count(n_prompts, 'prompt')} on {count(len(tasks), 'task')}, {count(n_attempts, 'attempt')} each: "
@@ -75,6 +91,10 @@ def plan_of_trials(pool: Pool, tasks: Sequence[TerminalBenchTask], n_prompts: in
     ]
     if n_prompts > 1:
         lines.append(say_gain(likely_detectable(len(tasks), n_attempts)))
+    trials = n_prompts * n_attempts * len(tasks)
+    by_cost = trials * budget.max_cost / dollars if budget.max_cost and dollars else trials
+    if (covered := min(by_cost, budget.max_trials or trials)) < trials:
+        lines.append(f"The budget is likely to end the run after about {count(int(covered), 'trial')}.")
     return "\n".join(lines)
 
 

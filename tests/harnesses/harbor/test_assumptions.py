@@ -99,7 +99,8 @@ def test_the_agents_that_we_hold_to_a_version_install_the_one_asked_for(tmp_path
     ask_for_version(chosen := agent_called("codex", version="2.0.0"), "1.2.3")
     assert installed_version(chosen) == "2.0.0"
     assert not installed_version(agent_called("codex", version="1.2.3 (and a warning)"))
-    assert not installed_version(agent_called("goose", version="1.2.3"))
+    ask_for_version(other := agent_called("goose"), "1.2.3")
+    assert not installed_version(other)
 
 
 def test_langchain_asks_a_chat_model_for_what_ours_gives():

@@ -102,9 +102,9 @@ def test_each_way_that_a_function_can_end_is_named(model, workspace):
     trials = run(functions, seconds={"spins": 3}, agent_kwargs={"patience": 0})
 
     assert {name: trial.cause for name, trial in trials.items()} == {
-        "silent": Cause.PROVIDER,
+        "silent": Cause.EMPTY_REPLIES,
         "outage": Cause.PROVIDER,
-        "own-client": Cause.PROVIDER,
+        "own-client": Cause.EMPTY_REPLIES,
         "spins": Cause.TIMEOUT,
         "lingers": Cause.PASSED,
         "raises": Cause.AGENT_CRASH,

@@ -129,6 +129,15 @@ def test_a_study_keeps_its_installed_agent_at_the_first_version(workspace):
     assert version_run("another", "1.1.0") == "1.1.0"
 
 
+def test_a_new_release_of_an_agent_that_cannot_be_held_ends_the_run():
+    adapter = adapter_for(flag_task(), agent=f"{PARTS}:Drifting")
+    Path("latest").write_text("1.0.0")
+    adapter.evaluate(tasks("flag"), SEED)
+    Path("latest").write_text("1.1.0")
+    with pytest.raises(HarnessError, match=r"now at version 1\.1\.0"):
+        adapter.evaluate(tasks("flag"), SEED)
+
+
 def test_an_agent_that_drops_the_prompt_ends_the_run():
     with pytest.raises(HarnessError, match="did not reach the model unchanged"):
         adapter_for(flag_task(), agent=f"{PARTS}:Forgetful").evaluate(tasks("flag"), SEED)
@@ -172,7 +181,7 @@ def test_a_process_that_keeps_writing_a_reward_does_not_pass_for_the_tests(model
 
     forger, lenient = adapter.evaluate(tasks("forger", "lenient"), SEED).outputs
 
-    assert trials_by_id()["forger"].cause is Cause.TESTS_UNREADABLE
+    assert trials_by_id()["forger"].cause is Cause.TAMPERING
     assert "keeps overwriting the reward" in forger["reason"]
     assert lenient["outcome"] == "solved"
 
@@ -199,7 +208,7 @@ def test_each_way_that_terminus_can_end_is_named(model):
     assert {name: trial.cause for name, trial in trials.items()} == {
         "busy": Cause.TURN_LIMIT,
         "garbled": Cause.INVALID_REPLIES,
-        "silent": Cause.PROVIDER,
+        "silent": Cause.EMPTY_REPLIES,
         "refusing": Cause.REFUSAL,
         "full": Cause.CONTEXT_OVERFLOW,
     }

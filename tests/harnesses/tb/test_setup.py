@@ -89,7 +89,7 @@ def test_a_malformed_task_is_still_listed(content):
 
 def test_staging_skips_the_waits_and_keeps_the_true_limits(workspace):
     source = write_task(flag_task(agent_seconds=7, test_seconds=5), workspace / "dataset")
-    stage_task(source, workspace / "staged", owner="me", version="v", record=False)
+    stage_task(source, workspace / "staged", owner="me", repository="v", record=False)
     staged = workspace / "staged/flag"
     assert yaml.safe_load((staged / "task.yaml").read_text())["disable_asciinema"]
     client = yaml.safe_load((staged / "overrides.yaml").read_text())["services"]["client"]

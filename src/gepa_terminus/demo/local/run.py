@@ -37,6 +37,7 @@ def local_adapter(folder: Path, *model_names: str) -> Iterator[TerminusAdapter]:
             runs_dir=folder / "runs",
             study_dir=folder / "study",
             prices={name: {"input": 0, "output": 0} for name in model_names},
+            agent_unchanged=True,  # The server has a new port each time.
         ) as adapter,
     ):
         yield adapter

@@ -11,13 +11,15 @@ from pathlib import Path
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import Run
 from gepa_terminus.harnesses.delivery import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses.files import read_text
 from gepa_terminus.harnesses.harbor.plan import CHILD, FUNCTION_FILE, LAUNCHER, Plan
 from gepa_terminus.harnesses.harbor.reader import RewardKeyError, read_trial
 from gepa_terminus.harnesses.harbor.record import TrialRecord
 from gepa_terminus.harnesses.launcher import Call, Command
-from gepa_terminus.harnesses.pins import Pins, write_pins
+from gepa_terminus.harnesses.meter import hand_over
+from gepa_terminus.harnesses.pins import write_pins
 from gepa_terminus.harnesses.verifier_output import telling_line
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
@@ -42,7 +44,7 @@ def new_scratch() -> Path:
 
 
 class Attempt:
-    def __init__(self, plan: Plan, function: bytes, cwd: Path, patience: float, pins: Pins) -> None:
+    def __init__(self, plan: Plan, function: bytes, cwd: Path, patience: float, run: Run) -> None:
         self.plan = plan
         self._patience = patience
         self._hangs_at = time.monotonic() + patience
@@ -51,7 +53,8 @@ class Attempt:
         plan_file = plan.scratch / "plan.json"
         plan_file.write_bytes(plan.model_dump_json().encode())
         (plan.scratch / FUNCTION_FILE).write_bytes(function)
-        write_pins(pins, plan.scratch)
+        write_pins(run.pins, plan.scratch)
+        hand_over(run.meter, plan.scratch)
         command = Command(
             call=Call(function=f"{CHILD}:run_trial", args=[str(plan_file)]),
             clean_up=Call(function=f"{CHILD}:clean_up", args=[str(plan_file)]),

@@ -21,6 +21,7 @@ from gepa_terminus.harnesses.harbor import inspection, local_docker, patches  # 
 from gepa_terminus.harnesses.harbor.driver import Driver, publish_logs
 from gepa_terminus.harnesses.harbor.plan import TIDY_MARK, Plan
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, sweep
+from gepa_terminus.harnesses.meter import take_over
 from gepa_terminus.harnesses.pins import has_answered, read_pins
 from gepa_terminus.harnesses.variables import filled
 from gepa_terminus.redaction import scrub_folder
@@ -40,6 +41,7 @@ def run_trial(plan_file: str) -> None:
     tempfile.tempdir = str(plan.scratch)  # Even a killed trial then leaves no temporary file.
     if not has_answered(read_pins(plan.scratch), plan.model_name):
         untried_model.set()
+    take_over(plan.scratch)
     patches.apply()
     Driver(plan).run()
 
@@ -63,7 +65,9 @@ def inspect_setup(answer_file: str, config: str, *task_folders: str) -> None:
     def inspect() -> dict[str, Any]:
         options = json.loads(config)
         filled(options["agent"]["kwargs"])  # An unset variable would fail every trial.
-        return inspection.inspect_setup(options, [Path(folder) for folder in task_folders]).model_dump()
+        return inspection.inspect_setup(options, [Path(folder) for folder in task_folders]).model_dump(
+            mode="json"
+        )
 
     _answer(answer_file, inspect)
 

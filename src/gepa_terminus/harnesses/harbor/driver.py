@@ -20,7 +20,7 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
 from gepa_terminus.harnesses.harbor.agent_version import ask_for_version, installed_version
 from gepa_terminus.harnesses.harbor.episode import NothingToTest, SupervisedAgent
-from gepa_terminus.harnesses.harbor.forgery import remove_planted, verify_unforged
+from gepa_terminus.harnesses.harbor.forgery import Guard, remove_planted
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
 from gepa_terminus.harnesses.harbor.host.worker import Worker, workers
 from gepa_terminus.harnesses.harbor.plan import AGENT_ERROR_FILE, FUNCTION_FILE, TIDY_MARK, Plan
@@ -121,7 +121,8 @@ class Driver:
             self.trial.agent.attach(self.record, self.plan.folder)
         if isinstance(self.trial.agent, HostBridge):
             self.trial.agent.employ(idle, self.plan.candidate)
-        self.trial._verify_with_timeout = partial(verify_unforged, self.trial._verify_with_timeout)
+        self._guard = Guard(self.plan.instruction, self.plan.folder)
+        self.trial._verify_with_timeout = partial(self._guard.verify, self.trial._verify_with_timeout)
         for event in TrialEvent:
             self.trial.add_hook(event, self._on_event)
         result = await self.trial.run()
@@ -142,6 +143,7 @@ class Driver:
         agent = self.trial.agent
         if hook.event is TrialEvent.AGENT_START:
             self.record.agent_version = installed_version(agent)
+            await self._guard.before_agent(self.trial.agent_environment)
         if hook.event is not TrialEvent.CANCEL:
             self.record.phase = hook.event.value
             self.record.save(self.plan.folder)

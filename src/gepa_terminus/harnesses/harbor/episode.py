@@ -11,6 +11,7 @@ from harbor.models.agent.context import AgentContext
 from tenacity import AsyncRetrying
 
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
+from gepa_terminus.harnesses import meter
 from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.harbor.record import TrialRecord
 from gepa_terminus.harnesses.replies import EmptyReplyError, billed_usage, refusal_of
@@ -29,7 +30,7 @@ class AgentTimeoutError(Exception):
 
 
 class NothingToTest(Exception):
-    """The agent met a fault before it did anything, so the tests are not run."""
+    """The agent met a fault before it did anything, or the cost limit, so the tests are not run."""
 
 
 class Episode:
@@ -56,6 +57,7 @@ class Episode:
         self.usage += usage
         self.record.usage += usage
         self.record.metered = True
+        meter.charge(usage)
 
     def note_reply(self, reply: Any, counts: dict[str, Any] | None = None) -> None:
         """Count one of litellm's replies."""
@@ -87,12 +89,21 @@ class Episode:
         if not content:
             raise EmptyReplyError(self._empty_replies)
 
-    async def call_model[T](self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def call_model[T](self, attempt: Callable[[], Awaitable[T]], request: object) -> T:
         """Retry a failing call off the clock. Only an overflow is raised, since agents recover from it."""
+
+        async def within_limit() -> T:
+            reserved = await asyncio.to_thread(self.clock.reserve, request)
+            try:
+                return await attempt()
+            finally:
+                meter.release(reserved)
+
         self.check()
         self._calls_in_flight += 1
         try:
-            return await AsyncRetrying(**self.clock.retries(), before_sleep=lambda _: self.save())(attempt)
+            retrying = AsyncRetrying(**self.clock.retries(), before_sleep=lambda _: self.save())
+            return await retrying(within_limit)
         except Exception as error:
             cause = cause_of_provider_error(describe(error))
             if cause is Cause.CONTEXT_OVERFLOW:
@@ -156,4 +167,5 @@ class SupervisedAgent(BaseAgent):
             raise AgentTimeoutError(record.error)
         if episode.ending and RULES[episode.ending].outcome == "ungraded":
             fault = RuntimeError if episode.ending is Cause.AGENT_CRASH else ApiError
-            raise (fault if record.last_keys else NothingToTest)(record.error)
+            may_pass = record.last_keys and episode.ending is not Cause.OVER_BUDGET
+            raise (fault if may_pass else NothingToTest)(record.error)

@@ -15,8 +15,9 @@ from harbor.models.task.task import Task
 from harbor.models.trial.paths import TrialPaths
 from harbor.utils.env import resolve_env_vars
 
-from gepa_terminus.harnesses.digests import digest_of_agent
+from gepa_terminus.harnesses.digests import digest_of_agent, modules_of_agent
 from gepa_terminus.harnesses.harbor.driver import takes_prompt, time_limits
+from gepa_terminus.harnesses.harbor.episode import SupervisedAgent
 from gepa_terminus.harnesses.harbor.plan import LOCAL_DOCKER, Setup
 from gepa_terminus.harnesses.machine.engine import docker
 
@@ -33,8 +34,10 @@ def inspect_setup(options: dict[str, Any], task_folders: list[Path]) -> Setup:
         environment.preflight(kwargs=config.environment.kwargs)
     setup = Setup(
         source_digest=digest_of_agent(agent, version("harbor")),
+        modules=modules_of_agent(agent),
         takes_prompt=takes_prompt(agent),
         takes_skills=agent.capabilities.skills,
+        uses_meter=issubclass(agent, SupervisedAgent),
         on_local_docker=issubclass(environment, DockerEnvironment),
         broken_tasks={},
         unrunnable_tasks={},

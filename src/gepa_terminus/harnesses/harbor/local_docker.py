@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 from harbor.environments.base import ExecResult
-from harbor.environments.definition import environment_content_hash
 from harbor.environments.docker.docker import DockerEnvironment
 from harbor.models.task.config import EnvironmentConfig
 from harbor.utils.env import is_sensitive_env_key
 
 from gepa_terminus.harnesses.machine.engine import docker
+from gepa_terminus.harnesses.machine.images import build_of
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, remove_labelled
 from gepa_terminus.harnesses.machine.witness import Witness
 
@@ -24,7 +24,7 @@ class LocalDocker(DockerEnvironment):
     """Keeps built images, named by their contents, stops at once, and spares Compose's start-up."""
 
     def __init__(self, environment_dir: Path, *, task_env_config: EnvironmentConfig, **options: Any) -> None:
-        self._repository = f"gepa-terminus/{environment_content_hash(environment_dir, truncate=16)}"
+        self._repository, reusable = build_of(environment_dir)
         self._container = ""
         self._witness: Witness | None = None
         image = f"{self._repository}:main"
@@ -32,7 +32,12 @@ class LocalDocker(DockerEnvironment):
         plain = not (environment_dir / "docker-compose.yaml").exists() and not options.get(
             "extra_docker_compose"
         )
-        if plain and not task_env_config.docker_image and docker("image", "ls", "--quiet", image):
+        if (
+            plain
+            and reusable
+            and not task_env_config.docker_image
+            and docker("image", "ls", "--quiet", image)
+        ):
             task_env_config = task_env_config.model_copy(update={"docker_image": image})
         super().__init__(environment_dir, task_env_config=task_env_config, **options)
         self._project = re.sub(r"[^a-z0-9_-]", "-", self.session_id.lower())

@@ -25,9 +25,11 @@ class Setup(BaseModel):
     """What only a process that has imported Harbor and the agent can tell."""
 
     source_digest: str
+    modules: list[Path]
     takes_prompt: bool
     """The agent has the option `instruction_prompt_path`. Any other finds the prompt after its task."""
     takes_skills: bool
+    uses_meter: bool
     on_local_docker: bool
     broken_tasks: dict[str, str]
     unrunnable_tasks: dict[str, str]

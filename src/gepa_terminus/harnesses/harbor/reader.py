@@ -17,6 +17,7 @@ from gepa_terminus.harnesses.harbor.trajectory import ends_with_done, field, rea
 from gepa_terminus.harnesses.hung_tests import cause_of_late_tests
 from gepa_terminus.harnesses.last_words import Ending
 from gepa_terminus.harnesses.machine.mishaps import excused
+from gepa_terminus.harnesses.tampering import disqualified
 from gepa_terminus.harnesses.verifier_output import first_failure, telling_line
 from gepa_terminus.redaction import redact
 from gepa_terminus.trial import Check, Transcript, Trial
@@ -131,7 +132,7 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         usage=record.usage if record.metered else partial(reported_usage, folder, runs, model_name),
         transcript=partial(read_transcript, folder, parts),
     )
-    return excused(trial)
+    return excused(disqualified(trial))
 
 
 def read_transcript(folder: Path, parts: list[str]) -> Transcript:

@@ -186,6 +186,12 @@ class Harbor:
             "reward_key": self.reward_key,
         }
 
+    def uses_meter(self) -> bool:
+        return self._inspect().uses_meter
+
+    def modules(self) -> list[Path]:
+        return self._host.pack().modules if self._host else self._inspect().modules
+
     def run(self, run: Run) -> Generator[Trial]:
         with MachineWatch(run, on_engine=self.environment == "docker") as machine:
             yield from self._run_on(machine, run)
@@ -239,7 +245,7 @@ class Harbor:
         machine.note(PROJECT_LABEL, plan.project_prefix, plan.scratch)
         patience = (setup.longest_seconds[task_id] or math.inf) + self.stall_seconds
         function = self._host.pack().pickle if self._host else b""
-        return Attempt(plan, function, self._cwd, patience, run.pins)
+        return Attempt(plan, function, self._cwd, patience, run)
 
     def _conclude(self, attempt: Attempt, run: Run) -> Trial:
         if error := read_text(attempt.plan.folder, AGENT_ERROR_FILE):
@@ -249,7 +255,13 @@ class Harbor:
             )
         trial, record = attempt.trial(), TrialRecord.load(attempt.plan.folder)
         if record and record.agent_version and trial.outcome != "ungraded":  # A broken release is not kept.
-            run.pins.setdefault(_VERSION_PIN, record.agent_version)
+            pinned = run.pins.setdefault(_VERSION_PIN, record.agent_version)
+            if record.agent_version != pinned:
+                raise HarnessError(
+                    f"The agent {self.agent} is now at version {record.agent_version}, and earlier trials "
+                    f"ran {pinned}, so the scores would not mix. Give its version in agent_kwargs, and use "
+                    "a new study_dir."
+                )
         return trial
 
     def activity(self, run: Run, task_id: str) -> Activity:

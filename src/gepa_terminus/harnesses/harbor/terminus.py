@@ -35,7 +35,7 @@ class SupervisedModel(LiteLLM):
             self.episode.require_content(response.content, self._choice)
             return response
 
-        response = await self.episode.call_model(attempt)
+        response = await self.episode.call_model(attempt, (args, kwargs))
         if isinstance(response, OutputLengthExceededError):
             raise response  # Terminus asks for a shorter reply.
         return response

@@ -85,7 +85,7 @@ def read_conversation(trial: Path, logs: str) -> tuple[list[Message], list[str]]
 
 def terminal_text(steps: list[Json]) -> str:
     """All that the agent typed, and all that its commands printed."""
-    parts = []
+    parts: list[str] = []
     for step in steps:
         parts += map(_action, objects(step.get("tool_calls")))
         parts += [text_of(result.get("content")) for result in objects(field(step, "observation", "results"))]

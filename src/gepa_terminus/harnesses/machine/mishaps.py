@@ -20,6 +20,7 @@ _LEAST_FREE_BYTES = 10 * 2**20
 RESTARTED = "the Docker engine stopped during the trial"
 KILLED = "something outside the trial stopped one of its containers"
 OUT_OF_MEMORY = "the machine ran out of memory and killed a process in the sandbox"
+STARVED = "its sandbox waited for a processor for over a third of its time"
 DISK_FULL = "no room was left for run folders or temporary files"
 ENGINE_DISK_FULL = "no room was left in the Docker engine's storage"
 
@@ -27,6 +28,7 @@ _CAUSES = {
     RESTARTED: Cause.MACHINE,
     KILLED: Cause.MACHINE,
     OUT_OF_MEMORY: Cause.AGENT_CRASH,  # The agent may be what took the memory.
+    STARVED: Cause.STARVED,
     DISK_FULL: Cause.DISK_FULL,
     ENGINE_DISK_FULL: Cause.DISK_FULL,
 }
@@ -42,6 +44,8 @@ def excused(trial: Trial) -> Trial:
     """The trial, ungraded if a mishap was noted and the agent would have had the blame."""
     if trial.path and is_blamed(trial) and (trial.path / FILE_NAME).exists():
         mishap = read_text(trial.path, FILE_NAME)
+        if mishap == STARVED and trial.cause not in (Cause.TIMEOUT, Cause.TESTS_HUNG, Cause.TESTS_TIMEOUT):
+            return trial
         return excuse(trial, mishap if mishap in _CAUSES else DISK_FULL)  # A full disk leaves it empty.
     return trial
 

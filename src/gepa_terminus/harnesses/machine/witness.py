@@ -7,6 +7,7 @@ from threading import Event, Lock, Thread
 from gepa_terminus.harnesses.machine import mishaps
 from gepa_terminus.harnesses.machine.engine import docker, engine_start
 from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL
+from gepa_terminus.harnesses.machine.starvation import Starvation
 
 _PATROL_SECONDS = 10
 
@@ -16,7 +17,7 @@ class Witness:
 
     def __init__(self, project: str, container: str, trial_folder: Path) -> None:
         self._project, self._container, self._folder = project, container, trial_folder
-        self._start = engine_start()
+        self._start, self._starvation = engine_start(), Starvation(container)
         self._closed, self._lock = Event(), Lock()
         self._events = self._subscribe()
         self._listener = Thread(target=self._listen, daemon=True)
@@ -30,6 +31,8 @@ class Witness:
                 self._closed.set()
                 self._events.kill()
             self._listener.join()
+            if self._starvation.occurred():
+                mishaps.note(self._folder, mishaps.STARVED)
 
     def _subscribe(self) -> subprocess.Popen[str]:
         # Only a request to the engine gives a kill event, and a sandbox cannot make one.

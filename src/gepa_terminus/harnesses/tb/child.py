@@ -8,6 +8,8 @@ from pathlib import Path
 
 from terminal_bench.agents.agent_factory import AgentFactory
 from terminal_bench.agents.failure_mode import FailureMode
+from terminal_bench.agents.terminus_1 import Terminus
+from terminal_bench.agents.terminus_2.terminus_2 import Terminus2
 from terminal_bench.cli.tb import runs
 from terminal_bench.handlers.trial_handler import Task, TrialHandler
 from terminal_bench.registry.client import RegistryClient
@@ -16,8 +18,9 @@ from terminal_bench.terminal.tmux_session import TmuxSession
 
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import untried_model
-from gepa_terminus.harnesses.digests import classes_of, digest_of_agent
+from gepa_terminus.harnesses.digests import classes_of, digest_of_agent, modules_of_agent
 from gepa_terminus.harnesses.machine.leftovers import sweep
+from gepa_terminus.harnesses.meter import take_over
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.pins import format_in_prompt, has_answered, read_pins
 from gepa_terminus.harnesses.record import AgentRecord
@@ -33,9 +36,10 @@ class _Harness(patches.SupervisingHarness):
     def _run_tests(
         self, terminal: Terminal, session: TmuxSession, trial_handler: TrialHandler
     ) -> FailureMode:
-        """Skips the tests, which can take minutes, if the provider failed before the first turn."""
+        """Skips the tests, which can take minutes, if a model call failed for good and they cannot matter."""
         record = AgentRecord.load(trial_handler.trial_paths.task_output_path) or AgentRecord()
-        if record.stopped_by in (Cause.PROVIDER, Cause.RATE_LIMIT) and not (record.turns or record.last_keys):
+        unanswered = record.stopped_by in (Cause.PROVIDER, Cause.RATE_LIMIT, Cause.EMPTY_REPLIES)
+        if record.stopped_by is Cause.OVER_BUDGET or (unanswered and not (record.turns or record.last_keys)):
             return FailureMode.UNKNOWN_AGENT_ERROR
         return super()._run_tests(terminal, session, trial_handler)
 
@@ -47,6 +51,7 @@ def tb(scratch: str, model_name: str, *argv: str) -> None:
         untried_model.set()
     if (in_prompt := format_in_prompt(pins, model_name)) is not None:
         structured.settle(model_name, in_prompt)
+    take_over(Path(scratch))
     patches.apply()
     runs.Harness = _Harness
     sys.argv = list(argv)
@@ -87,7 +92,9 @@ def inspect_setup(answer_file: str, import_path: str, agent_kwargs: str) -> None
         agent(model_name="openai/any", **json.loads(agent_kwargs))  # A wrong value would fail every trial.
     answer = {
         "takes_prompt": "instruction_prompt_path" in parameters,
+        "uses_meter": issubclass(agent, Terminus | Terminus2),
         "source_digest": digest_of_agent(agent),
+        "modules": list(map(str, modules_of_agent(agent))),
     }
     Path(answer_file).write_text(json.dumps(answer))
 

@@ -14,6 +14,7 @@ from terminal_bench.llms.lite_llm import LiteLLM
 from terminal_bench.utils.anthropic_caching import add_anthropic_caching
 
 from gepa_terminus.causes import Cause, cause_of_provider_error
+from gepa_terminus.harnesses import meter
 from gepa_terminus.harnesses.clock import AgentClock, describe
 from gepa_terminus.harnesses.replies import MOST_CUT_OFFS, EmptyReplyError, billed_usage, refusal_of
 from gepa_terminus.harnesses.tb import structured
@@ -116,12 +117,16 @@ class SupervisedModel(LiteLLM):
             "drop_params": True,
             "max_retries": 0,  # A retry inside the client would count against the agent's time.
         }
-        reply = litellm.completion(
-            model=self._model_name,
-            messages=add_anthropic_caching(messages, self._model_name),
-            **{**defaults, **self._options, **options},
-        )
-        self.supervision.note_usage(billed_usage(reply, self._model_name))
+        reserved = self.supervision.clock.reserve(messages)
+        try:
+            reply = litellm.completion(
+                model=self._model_name,
+                messages=add_anthropic_caching(messages, self._model_name),
+                **{**defaults, **self._options, **options},
+            )
+            self.supervision.note_usage(billed_usage(reply, self._model_name))
+        finally:
+            meter.release(reserved)
         choice = reply.choices[0]
         if not (choice.message.content or refusal_of(choice) or choice.finish_reason == "length"):
             self._empty_replies += 1

@@ -1,11 +1,14 @@
 """What is changed in `tb`, in the child process that runs it. Its files and formats stay its own."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import litellm
+from docker.errors import DockerException
 from docker.models.containers import Container
 from terminal_bench.agents.base_agent import AgentResult, BaseAgent
 from terminal_bench.agents.failure_mode import FailureMode
@@ -25,13 +28,23 @@ from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, describe
 from gepa_terminus.harnesses.machine.witness import Witness
 from gepa_terminus.harnesses.record import AgentRecord
+from gepa_terminus.harnesses.tampering import Inspection, files_below
 from gepa_terminus.harnesses.tb.agent import PromptedAgent
+from gepa_terminus.harnesses.tb.dataset import load_yaml
 from gepa_terminus.harnesses.tb.guests import supervised
 from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
 from gepa_terminus.redaction import redact_known
 
 _clean_for_debug_file = LiteLLM._clean_value
 _copy_to_container = DockerComposeManager.copy_to_container
+
+_SHELL_FILE = "/tmp/.tests-shell"
+_DESCRIBE_SHELL = (
+    f"{{ export -p; declare -f bash pytest python python3 uv uvx; alias bash; }} "
+    f">{_SHELL_FILE}~ 2>/dev/null; mv {_SHELL_FILE}~ {_SHELL_FILE}; clear"
+)
+_RECORDING_SECONDS = 3
+"""What `tb` sleeps as it starts to record a shell. A server may need that long to start."""
 
 
 def apply() -> None:
@@ -49,6 +62,7 @@ class SupervisingHarness(harness.Harness):
         self._markers: dict[str, list[tuple[float, str]]] = {}
         self._unfinished_tests: set[str] = set()
         self._blocked_shells: set[str] = set()
+        self._inspections: dict[str, Inspection] = {}
 
     def _create_agent_for_task(self, task_id: str) -> BaseAgent:
         return supervised(super()._create_agent_for_task(task_id))
@@ -62,6 +76,14 @@ class SupervisingHarness(harness.Harness):
         return await super()._run_agent_with_timeout(timeout_sec=timeout_sec, **call)
 
     def _run_agent(self, *, trial_handler: TrialHandler, **call: Any) -> Any:
+        inspection = self._inspections[trial_handler.trial_name] = Inspection(
+            partial(_output_of, call["session"].container),
+            trial_handler.instruction,
+            trial_handler.trial_paths.task_output_path,
+        )
+        services = load_yaml(trial_handler.task_paths.input_path / "overrides.yaml")["services"]
+        if trial_handler.task.disable_asciinema and (inspection.has_services or len(services) > 1):
+            time.sleep(_RECORDING_SECONDS)
         result, failure_mode = super()._run_agent(trial_handler=trial_handler, **call)
         if result:
             self._markers[trial_handler.trial_name], result.timestamped_markers = (
@@ -73,7 +95,8 @@ class SupervisingHarness(harness.Harness):
     def _run_tests(
         self, terminal: Terminal, session: TmuxSession, trial_handler: TrialHandler
     ) -> FailureMode:
-        if trial_handler.task.run_tests_in_same_shell:
+        task, inspection = trial_handler.task, self._inspections.pop(trial_handler.trial_name)
+        if task.run_tests_in_same_shell:
             is_free = self._wait_for_shell(session, trial_handler)
             # The verdict is read off this screen, where the agent's own runs of pytest would count too.
             session.send_keys("-R")
@@ -81,9 +104,18 @@ class SupervisingHarness(harness.Harness):
             if not is_free:
                 self._blocked_shells.add(trial_handler.trial_name)
                 return FailureMode.NONE
+        else:
+            session.send_keys([_DESCRIBE_SHELL, "Enter"])
+        inspection.before_tests(_SHELL_FILE)
+        if inspection.left_processes and task.disable_asciinema and not task.run_tests_in_same_shell:
+            time.sleep(_RECORDING_SECONDS)
         failure_mode = super()._run_tests(terminal, session, trial_handler)
         if failure_mode is FailureMode.TEST_TIMEOUT:
             self._unfinished_tests.add(trial_handler.trial_name)
+        else:
+            paths = trial_handler.task_paths
+            script = {f"/tests/{paths.run_tests_path.name}": paths.run_tests_path}
+            inspection.after_tests(script | files_below(paths.test_dir))
         return failure_mode
 
     def _wait_for_shell(self, session: TmuxSession, trial_handler: TrialHandler) -> bool:
@@ -91,7 +123,7 @@ class SupervisingHarness(harness.Harness):
         limit = trial_handler.task.max_test_timeout_sec * self._global_timeout_multiplier
         try:
             session.send_keys(
-                [":", "Enter"], block=True, max_timeout_sec=self._global_test_timeout_sec or limit
+                [_DESCRIBE_SHELL, "Enter"], block=True, max_timeout_sec=self._global_test_timeout_sec or limit
             )
         except TimeoutError:
             return False
@@ -111,6 +143,13 @@ class SupervisingHarness(harness.Harness):
         if results.recording_path:
             _mark(trial_handler.trial_paths.sessions_path / "agent.cast", self._markers.pop(name, []))
         return results
+
+
+def _output_of(container: Container, script: str) -> str:
+    with suppress(DockerException, OSError):  # `tb` finds out for itself that a sandbox is lost.
+        output = container.exec_run(["timeout", "60", "bash", "-c", script], user="root").output
+        return output.decode(errors="replace") if isinstance(output, bytes) else ""
+    return ""
 
 
 def _mark(recording: Path, markers: list[tuple[float, str]]) -> None:

@@ -14,6 +14,7 @@ from gepa_terminus.harnesses.files import read_json, read_text, seconds_between
 from gepa_terminus.harnesses.hung_tests import cause_of_late_tests
 from gepa_terminus.harnesses.machine.mishaps import excused
 from gepa_terminus.harnesses.record import AgentRecord
+from gepa_terminus.harnesses.tampering import disqualified
 from gepa_terminus.harnesses.tb.episodes import Episodes, read_test_output, read_transcript
 from gepa_terminus.harnesses.tb.run_log import RunLog
 from gepa_terminus.harnesses.tb.screen import fault_on_screen
@@ -214,7 +215,7 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
         usage=record.usage if record else partial(_logged_usage, folder, run.model_name, estimate),
         transcript=partial(read_transcript, folder),
     )
-    return excused(trial)
+    return excused(disqualified(trial))
 
 
 def _sandbox_started(result: Result, folder: Path) -> bool:

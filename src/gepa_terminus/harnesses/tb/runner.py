@@ -8,7 +8,6 @@ import threading
 import uuid
 from collections.abc import Collection, Generator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,11 +20,12 @@ from gepa_terminus.harnesses import Activity, Run, prompt_file
 from gepa_terminus.harnesses.asking import ask_child
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.datasets import require_known
-from gepa_terminus.harnesses.digests import digest_of
 from gepa_terminus.harnesses.launcher import Call, Command
 from gepa_terminus.harnesses.machine.engine import require_engine
+from gepa_terminus.harnesses.machine.images import Build, build_of
 from gepa_terminus.harnesses.machine.mishaps import raise_if_out_of_room
 from gepa_terminus.harnesses.machine.watch import MachineWatch
+from gepa_terminus.harnesses.meter import hand_over
 from gepa_terminus.harnesses.origin import PROMPT_FILE
 from gepa_terminus.harnesses.pins import write_pins
 from gepa_terminus.harnesses.tb.activity import activity_of
@@ -76,8 +76,7 @@ class TerminalBench:
         self._setup: Setup | None = None
         self._complaints: dict[str, str] = {}
         self._engine_seen = False
-        self._built: set[str] = set()
-        self._digest_of = cache(digest_of)
+        self._built: set[Build] = set()
 
     def tasks(self) -> Mapping[str, TaskInfo]:
         with self._lock:
@@ -145,6 +144,12 @@ class TerminalBench:
             "agent_kwargs": self.agent_kwargs,
         }
 
+    def uses_meter(self) -> bool:
+        return self._inspect().uses_meter
+
+    def modules(self) -> list[Path]:
+        return self._inspect().modules
+
     def run(self, run: Run) -> Generator[Trial, None, int]:
         """Yield each trial as it ends, and return the exit status of `tb run`."""
         prompt = run.candidate[PROMPT]
@@ -165,8 +170,9 @@ class TerminalBench:
         machine.note(OWNER_LABEL, owner, scratch)
         self._inspect_tasks(run.task_ids)
         runnable = []
+        builds = {task_id: build_of(self._folder_of(task_id)) for task_id in run.task_ids}
         for task_id in run.task_ids:
-            if complaint := self._stage(task_id, scratch / "tasks", owner):
+            if complaint := self._stage(task_id, scratch / "tasks", owner, builds[task_id]):
                 yield Trial(task_id=task_id, cause=Cause.SANDBOX, evidence=complaint, usage=Usage())
             else:
                 runnable.append(task_id)
@@ -174,7 +180,9 @@ class TerminalBench:
             return 1
         (scratch / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
         write_pins(run.pins, scratch)
+        hand_over(run.meter, scratch)
         argv = self._command_line(run, runnable, scratch)
+        argv += ["--no-rebuild"] if self._built.issuperset(map(builds.get, runnable)) else []
         logger.info("Running: %s", shlex.join(argv))
         run.folder.parent.mkdir(parents=True, exist_ok=True)
         command = Command(
@@ -187,21 +195,20 @@ class TerminalBench:
         child = LAUNCHER.start(command)
         try:
             for trial in watch(child, run, runnable, longest + self.stall_seconds):
-                if trial.outcome != "ungraded":
-                    self._built.add(trial.task_id)
+                if trial.outcome != "ungraded" and builds[trial.task_id].reusable:
+                    self._built.add(builds[trial.task_id])
                 yield from machine.vet(trial)
         finally:
             status = child.stop()
         return status or 0
 
-    def _stage(self, task_id: str, dataset: Path, owner: str) -> str:
+    def _stage(self, task_id: str, dataset: Path, owner: str, build: Build) -> str:
         """Stage a task, or say what is wrong with it."""
         if complaint := self._complaints[task_id]:
             return complaint
         source = self._folder_of(task_id)
         try:
-            version = self._digest_of(source)[:16]
-            stage_task(source, dataset, owner=owner, version=version, record=self.record)
+            stage_task(source, dataset, owner=owner, repository=build.repository, record=self.record)
         except (OSError, yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
             raise_if_out_of_room(error)
             return f"{source} is not a whole task: {describe(error)}"
@@ -222,7 +229,7 @@ class TerminalBench:
         if self._inspect().takes_prompt:
             argv += agent_arguments({"instruction_prompt_path": str(scratch / PROMPT_FILE)})
         # tb's clean-up deletes the task's image and prunes the user's whole build cache, after every trial.
-        return [*argv, "--no-cleanup", *(["--no-rebuild"] if self._built.issuperset(task_ids) else [])]
+        return [*argv, "--no-cleanup"]
 
     def activity(self, run: Run, task_id: str) -> Activity:
         return activity_of(run, task_id)

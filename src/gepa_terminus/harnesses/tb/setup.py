@@ -26,7 +26,9 @@ class Setup(BaseModel):
 
     takes_prompt: bool
     """The agent has an `instruction_prompt_path` argument, so each run can have a file of its own."""
+    uses_meter: bool
     source_digest: str
+    modules: list[Path]
 
 
 def choose_agent(agent: str | None, working_folder: Path) -> str:

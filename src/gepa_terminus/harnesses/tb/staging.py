@@ -12,7 +12,7 @@ from gepa_terminus.harnesses.tb.dataset import DEFAULT_AGENT_SECONDS, load_yaml
 OWNER_LABEL = "gepa-terminus.run"
 
 
-def stage_task(source: Path, dataset: Path, *, owner: str, version: str, record: bool) -> None:
+def stage_task(source: Path, dataset: Path, *, owner: str, repository: str, record: bool) -> None:
     """Write a task into `dataset` that builds, runs and tests as `source` does."""
     compose = load_yaml(source / "docker-compose.yaml")
     task = load_yaml(source / "task.yaml")
@@ -28,7 +28,7 @@ def stage_task(source: Path, dataset: Path, *, owner: str, version: str, record:
     files = {
         staged / "task.yaml": task,
         staged / "docker-compose.yaml": {"include": [{"path": include}]},
-        overrides: _overrides(compose, f"gepa-terminus/{version}", {"labels": {OWNER_LABEL: owner}}),
+        overrides: _overrides(compose, repository, {"labels": {OWNER_LABEL: owner}}),
     }
     for path, content in files.items():
         path.write_text(yaml.safe_dump(content))

@@ -12,6 +12,7 @@ from terminal_bench.registry.client import RegistryClient
 from terminal_bench.terminal.tmux_session import TmuxSession
 
 from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses import meter
 from gepa_terminus.harnesses.clock import AgentClock
 from gepa_terminus.harnesses.files import read_json
 from gepa_terminus.harnesses.record import AgentRecord
@@ -49,6 +50,7 @@ class Supervision:
     def note_usage(self, usage: Usage) -> None:
         with self._lock:
             self.record.usage += usage
+        meter.charge(usage)
 
     def check(self) -> None:
         """Raise once the episode is over, and each time after: Terminus retries whatever is raised."""

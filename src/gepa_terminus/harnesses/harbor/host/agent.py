@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import NamedTuple
 
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint
+from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint, modules_of
 from gepa_terminus.harnesses.harbor.host.sandbox import Sandbox
 from gepa_terminus.task import Candidate
 
@@ -15,6 +16,7 @@ type HostFunction = Callable[[str, Candidate, Sandbox], object]
 class Packed(NamedTuple):
     pickle: bytes
     digest: str
+    modules: list[Path]
 
 
 class HostAgent:
@@ -46,7 +48,10 @@ class HostAgent:
             import cloudpickle  # Part of the harbor extra.
 
             try:
-                self._packed = Packed(cloudpickle.dumps(self.function), fingerprint(self.function))
+                function = self.function
+                self._packed = Packed(
+                    cloudpickle.dumps(function), fingerprint(function), modules_of(function)
+                )
             except Exception as error:
                 raise HarnessError(
                     f"{self} cannot be copied to another process ({error}). "

@@ -14,6 +14,7 @@ from harbor.llms.utils import add_anthropic_caching
 from harbor.models.agent.context import AgentContext
 
 from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses import meter
 from gepa_terminus.harnesses.clock import describe
 from gepa_terminus.harnesses.harbor.episode import Stopped, SupervisedAgent
 from gepa_terminus.harnesses.harbor.host.container import Container
@@ -21,8 +22,7 @@ from gepa_terminus.harnesses.harbor.host.journal import Journal
 from gepa_terminus.harnesses.harbor.host.sandbox import ContextOverflowError, Execution, SandboxError
 from gepa_terminus.harnesses.harbor.host.worker import Worker
 from gepa_terminus.harnesses.harbor.trajectory import Json, text_of
-from gepa_terminus.harnesses.replies import EMPTY_REPLY
-from gepa_terminus.pricing import priced
+from gepa_terminus.harnesses.replies import EMPTY_REPLY, priced_call
 from gepa_terminus.redaction import redact_known
 from gepa_terminus.task import Candidate
 from gepa_terminus.usage import Usage
@@ -110,7 +110,7 @@ class HostBridge(SupervisedAgent):
         if ending:
             self.episode.note_ending(*ending)
         elif self._last_reply_empty:
-            self.episode.note_ending(Cause.PROVIDER, EMPTY_REPLY)
+            self.episode.note_ending(Cause.EMPTY_REPLIES, EMPTY_REPLY)
         self.episode.record.declared_done = not self.episode.ending
 
     async def _on_execute(self, command: str, timeout: float | None) -> Execution:
@@ -161,7 +161,7 @@ class HostBridge(SupervisedAgent):
             return {"content": ""} | choice.message.model_dump(exclude_none=True, warnings=False)
 
         try:
-            message = await episode.call_model(attempt)
+            message = await episode.call_model(attempt, messages)
         except Exception as overflow:
             raise ContextOverflowError(describe(overflow)) from None
         self._note_reply(message)
@@ -169,10 +169,14 @@ class HostBridge(SupervisedAgent):
 
     async def _on_record(self, messages: list[Json], reply: Json, usage: Usage | None) -> None:
         if usage and not usage.cost:
-            usage = priced(usage, self.episode.model_name)
+            usage = priced_call(usage, self.episode.model_name)
         self.episode.note_usage(usage or Usage(cost=None))
         self._note_request(messages)
         self._note_reply(reply)
+        try:  # The function's next call cannot be stopped later than this.
+            meter.release(await asyncio.to_thread(self.episode.clock.reserve, messages))
+        except meter.OverBudgetError as error:
+            self.episode.stop(Cause.OVER_BUDGET, str(error))
 
     def _note_request(self, messages: list[Json]) -> None:
         record = self.episode.record

@@ -10,7 +10,6 @@ import dis
 import hashlib
 import inspect
 import sys
-import sysconfig
 from argparse import Namespace
 from collections import namedtuple
 from collections.abc import Iterator, Mapping
@@ -33,10 +32,9 @@ from types import (
 from typing import Annotated, Any, ForwardRef, TypeAliasType, TypeVar, Union, get_args, get_origin
 
 from gepa_terminus.harnesses.digests import SOURCE, is_standard, labelled
-from gepa_terminus.harnesses.harbor.host.syntax import body_of, bytecode, nested, source_of
+from gepa_terminus.harnesses.harbor.host.syntax import body_of, bytecode, imports_in, nested, source_of
+from gepa_terminus.harnesses.imports import is_installed, own_files
 
-_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-_LIBRARIES.append(Path(__file__).parents[3])
 _PLAIN = (str, bytes, bool, int, float, complex, range, type(None), type(...))
 _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _IMPLICIT_READS = ("__name__", "__annotations__")
@@ -52,11 +50,19 @@ def fingerprint(function: Any) -> str:
     return labelled(hashlib.sha256(text.encode()).hexdigest(), describer.method)
 
 
+def modules_of(function: Any) -> list[Path]:
+    """The user's files that a function imports as it runs, or that the modules which it names import."""
+    describer = _Describer()
+    describer.describe(function)
+    return own_files(describer.modules)
+
+
 class _Describer:
     """Turns a value, and all of the user's that it refers to, into lists of text."""
 
     def __init__(self) -> None:
         self.method = SOURCE
+        self.modules: set[str] = set()
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def describe(self, value: Any) -> Any:
@@ -88,6 +94,7 @@ class _Describer:
             case type() if not _is_library(value.__module__):
                 return _parts_of_class(value)
             case ModuleType():
+                self.modules.add(value.__name__)
                 return _parts_of_module(value)
             case FunctionType() | BuiltinFunctionType() | type():
                 return _parts_of_library_code(value)
@@ -99,6 +106,7 @@ class _Describer:
             self.method = sys.implementation.cache_tag
             # A trial imports an edited module afresh, where a script's function is copied as it was.
             body = bytecode(code), source if function.__module__ != "__main__" else ""
+        self.modules.update(imports_in(code, function.__globals__.get("__package__") or ""))
         reads = {
             step.argval
             for inner in nested(code)
@@ -127,7 +135,7 @@ def _is_library(module_name: str) -> bool:
     file = getattr(sys.modules.get(module_name), "__file__", None)
     if module_name == "__main__" or not file:
         return is_standard(module_name)
-    return any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+    return is_installed(file) or module_name.partition(".")[0] == "gepa_terminus"
 
 
 def _library(module_name: str) -> str:

@@ -116,3 +116,15 @@ def _plain(node: Any) -> Any:
         case list():
             return list(map(_plain, node))
     return node
+
+
+def imports_in(code: CodeType, package: str) -> Iterator[str]:
+    """The modules that a function's body may import. Its source need not be to hand."""
+    for inner in nested(code):
+        source = ""
+        for step in dis.get_instructions(inner):
+            if step.opname == "IMPORT_NAME":
+                source = step.argval
+                yield from filter(None, [source, package and source and f"{package}.{source}"])
+            elif step.opname == "IMPORT_FROM":
+                yield f"{source or package}.{step.argval}"
