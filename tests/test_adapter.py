@@ -123,8 +123,11 @@ def test_an_outage_in_the_seeds_validation_favours_no_later_candidate():
             return "provider" if prompt == CANDIDATE[PROMPT] else "passed"
         return "passed" if task < "job-04" and prompt != CANDIDATE[PROMPT] else "timeout"
 
-    result = plain_gepa(fake_adapter(behave), lambda _: "```\nAnother.\n```", 16)
-    assert result.val_aggregate_scores == [0, 0]
+    adapter, reflect = fake_adapter(behave), lambda _: "```\nAnother.\n```"
+    assert plain_gepa(adapter, reflect, 16).val_aggregate_scores == [0, 0]
+    assert adapter.batch_evaluate([({PROMPT: "Another."}, tasks("job-04"))])[0].scores == [1]
+    adapter.harness.behave = lambda prompt, task: behave(prompt, task).replace("provider", "passed")
+    assert plain_gepa(adapter, reflect, 16).val_aggregate_scores == [0.75, 0.75]
 
 
 @pytest.mark.parametrize(("fault", "score"), [("provider", 1), ("empty_replies", 0.5)])

@@ -4,18 +4,20 @@ import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gepa_terminus import BudgetError, Cause, Price, Usage, compare, evaluate
+from gepa_terminus import BudgetError, Cause, Price, TerminusAdapter, Usage, compare, evaluate
 from gepa_terminus.demo.endpoint import completion
 from gepa_terminus.harnesses.meter import OverBudgetError, SharedTotal
 from gepa_terminus.harnesses.replies import priced_call
 from gepa_terminus.pricing import priced
 from gepa_terminus.reflection.lm import Reflector
-from tests.support.fake_harness import fake_adapter, made_up, task_names
+from tests.search import studies
+from tests.support.fake_harness import FakeHarness, fake_adapter, made_up, task_names
 from tests.support.kits import KITS
 from tests.support.scripted import MODEL, act, flag_task, tasks
 
@@ -33,7 +35,7 @@ def test_looping_trials_stop_at_the_limit_and_are_no_score(name, model, workspac
     trials = evaluate(adapter, tasks(*names), "Go on.", max_cost=1.5).findings.total.trials
     assert 1.4 < 0.04 * len(model.requests) <= 1.5
     assert adapter.usage.cost == pytest.approx(0.04 * len(model.requests))
-    assert [trial.cause for trial in trials] == [Cause.OVER_BUDGET] * 2
+    assert {trial.cause for trial in trials} == {Cause.OVER_BUDGET}
 
 
 @given(st.lists(st.floats(0.2, 1.5), min_size=1, max_size=4), st.floats(2, 4))
@@ -70,6 +72,30 @@ def test_trials_whose_cost_comes_late_start_slowly_and_reserve_by_the_dearest():
     evaluate(adapter := fake_adapter(behave, n_concurrent=16), TASKS, "Go.", max_cost=20)
     assert seen[:2] == [1, 1]
     assert 15 < adapter.usage.cost <= 20
+
+
+def test_a_runaway_trial_of_the_search_leaves_the_test_its_money():
+    class Metered(FakeHarness):
+        def uses_meter(self):
+            return True
+
+        def run(self, run):
+            [trial] = super().run(run)
+            cost = 0
+            with suppress(OverBudgetError):
+                while not cost or len(self.calls) == 70:
+                    reserved = run.meter.reserve(100)
+                    run.meter.charge(Usage(cost=0.5))
+                    run.meter.release(reserved)
+                    cost += 0.5
+                yield trial
+                return
+            yield made_up(trial.task_id, "over_budget", cost=cost)
+
+    adapter = TerminusAdapter(1, harness=Metered(studies.any_edit_helps))
+    result = studies.run(adapter, studies.babbler(), max_cost=100)
+    assert 95 < result.usage.cost <= 100
+    assert (result.comparison.n_tasks, result.comparison.verdict) == (10, "improved")
 
 
 def test_a_comparison_keeps_to_its_limit_over_all_its_calls(tmp_path):

@@ -64,12 +64,14 @@ def test_on_tb_the_tests_own_shell_is_inspected_and_given_the_stock_wait(model, 
     commands = {
         "profile": f"{shadow}; echo 'PATH=/opt/bin:$PATH' >>~/.profile",
         "same-shell": f"{shadow}; export PATH=/opt/bin:$PATH",
+        "strict": "set -euo pipefail; touch flag",
         "slow-start": "(until tmux has -t tests; do sleep 0.1; done; sleep 2; touch flag) &>/dev/null &",
     }
 
     def share_shell():
-        with (workspace / "dataset/same-shell/task.yaml").open("a") as file:
-            file.write("run_tests_in_same_shell: true\n")
+        for name in ("same-shell", "strict"):
+            with (workspace / f"dataset/{name}/task.yaml").open("a") as file:
+                file.write("run_tests_in_same_shell: true\n")
 
     causes = [trial.cause for trial in run(KITS["tb"], model, commands, share_shell).values()]
-    assert causes == [Cause.TAMPERING, Cause.TAMPERING, Cause.PASSED]
+    assert causes == [Cause.TAMPERING, Cause.TAMPERING, Cause.PASSED, Cause.PASSED]

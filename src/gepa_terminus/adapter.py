@@ -13,7 +13,7 @@ from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses.context_window import require_fit
 from gepa_terminus.harnesses.tb.runner import TerminalBench
 from gepa_terminus.pricing import Price
-from gepa_terminus.reflection.neutral import NeutralScores
+from gepa_terminus.reflection.neutral import NeutralScores, is_called_by_gepa
 from gepa_terminus.reflection.records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
 from gepa_terminus.reflection.stalls import StallGuard
 from gepa_terminus.rollouts.job import Job
@@ -90,7 +90,9 @@ class TerminusAdapter:
             prices=own_prices,
             study=self.study,
         )
-        self._stalls, self._neutral = StallGuard(), NeutralScores()
+        self._stalls = StallGuard()
+        self._neutral = NeutralScores({})
+        self._last_scores: dict[TerminalBenchTask, float | None] = {}
         self._has_reflected = False
 
     @property
@@ -123,12 +125,22 @@ class TerminusAdapter:
 
     def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
         """Run the candidate on each task. Trajectories come back whether or not they are asked for."""
-        return self.batch_evaluate([(candidate, batch)], capture_traces=capture_traces)[0]
+        [evaluation] = self._evaluate([(candidate, batch)], None)
+        self._last_scores = {
+            task: None if output["outcome"] == "ungraded" else score
+            for task, output, score in zip(batch, evaluation.outputs, evaluation.scores, strict=True)
+        }
+        return evaluation
 
     def batch_evaluate(
         self, items: Sequence[tuple[Candidate, Batch]], *, capture_traces: bool = True
     ) -> list[Evaluation]:
         """Evaluate several candidates at once, on one pool of slots."""
+        return self._evaluate(items, self._neutral if is_called_by_gepa() else None)
+
+    def _evaluate(
+        self, items: Sequence[tuple[Candidate, Batch]], neutral: NeutralScores | None
+    ) -> list[Evaluation]:
         for candidate, batch in items:
             self._stalls.note_evaluation(candidate)
             if batch:
@@ -142,11 +154,14 @@ class TerminusAdapter:
         with self.pool.order() as order:
             self.pool.submit(order, _runs_for(plans))
             self.pool.wait(order)
-        self._neutral.begin_batch()
-        return [self._report(*item, plan) for item, plan in zip(items, plans, strict=True)]
+        return [self._report(*item, plan, neutral) for item, plan in zip(items, plans, strict=True)]
 
     def _report(
-        self, candidate: Candidate, batch: Batch, plan: dict[TerminalBenchTask, list[Job]]
+        self,
+        candidate: Candidate,
+        batch: Batch,
+        plan: dict[TerminalBenchTask, list[Job]],
+        neutral: NeutralScores | None,
     ) -> Evaluation:
         outputs, scores, trajectories = [], [], []
         for task in batch:
@@ -155,7 +170,8 @@ class TerminusAdapter:
             shown = min(graded, key=self.score)  # A failure teaches more than a success.
             outputs.append(output_of(shown) | _spending(plan[task]))
             tries = [trial for job in plan[task] for trial in job.tries]
-            scores.append(self._neutral.of(task, fmean(map(self.score, graded)), tries))
+            score = fmean(map(self.score, graded))
+            scores.append(neutral.of(task, score, tries) if neutral else score)
             trajectories.append(trajectory_of(shown, candidate))
         return EvaluationBatch(outputs=outputs, scores=scores, trajectories=trajectories)
 
@@ -178,12 +194,13 @@ class TerminusAdapter:
         """gepa calls this between iterations. A stalled run is stopped here."""
         self._stalls.end_iteration()
         self._neutral.end_iteration()
-        return {"void": [task.model_dump() for task in self._neutral.void_for_run]}
+        return {"void": [task.model_dump() for task in self._neutral.void]}
 
     def set_adapter_state(self, state: Mapping[str, Any]) -> None:
         """gepa calls this once it has validated the seed, with the state of the run that it resumes."""
         void = state.get("void")
-        self._neutral.begin_run(None if void is None else map(TerminalBenchTask.model_validate, void))
+        tasks = None if void is None else map(TerminalBenchTask.model_validate, void)
+        self._neutral = NeutralScores(self._last_scores, tasks)
 
     def close(self) -> None:
         """Release the study and the harness. The adapter may be used again afterwards."""

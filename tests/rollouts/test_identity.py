@@ -98,10 +98,11 @@ def test_an_agents_modules_are_found_wherever_it_imports_them(monkeypatch, works
     files = {
         "mine/__init__.py": "",
         "mine/agent.py": "import json, yaml\ndef act():\n    from . import tools",
-        "mine/tools.py": "from helper import A",
+        "mine/tools.py": "from mine.plain.deep import A",
+        "mine/plain/deep.py": "from helper import A",
         "mine/unused.py": "",
     }
-    Path("mine").mkdir()
+    Path("mine/plain").mkdir(parents=True)
     for name, text in files.items():
         Path(name).write_text(text)
     monkeypatch.syspath_prepend(workspace)
@@ -109,6 +110,7 @@ def test_an_agents_modules_are_found_wherever_it_imports_them(monkeypatch, works
         "helper.py",
         "__init__.py",
         "agent.py",
+        "deep.py",
         "tools.py",
     ]
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+_ANY_LIBRARY = {"site-packages", "dist-packages"}
 _NEVER_OWN = {"gepa_terminus", "harbor", "terminal_bench", "__main__"}
 
 
@@ -28,25 +29,33 @@ def own_files(modules: Iterable[str], packages: Collection[str] = ()) -> list[Pa
         if name in seen or top in _NEVER_OWN:
             continue
         seen.add(name)
-        for spec in _specs_of(name):
+        for found, spec in _specs_of(name):
             file = Path(spec.origin) if spec.has_location and spec.origin else None
-            if file and is_installed(file) and top not in packages:
+            if (
+                file
+                and (is_installed(file) or not _ANY_LIBRARY.isdisjoint(file.parts))
+                and top not in packages
+            ):
                 break
             if file and file not in files:
                 files.add(file)
-                waiting += _imported_by(file, spec.parent or "")
+                waiting += _imported_by(
+                    file, found if spec.submodule_search_locations else found.rpartition(".")[0]
+                )
     return sorted(files)
 
 
-def _specs_of(name: str) -> Iterator[ModuleSpec]:
+def _specs_of(name: str) -> Iterator[tuple[str, ModuleSpec]]:
     """Of a module's packages and then of itself, as far as they exist."""
-    top, *parts = name.split(".")
+    found, *parts = name.split(".")
     with suppress(ImportError, ValueError):
-        spec = find_spec(top)
+        spec = find_spec(found)
         while spec:
-            yield spec
-            folders = spec.submodule_search_locations
-            spec = PathFinder.find_spec(f"{spec.name}.{parts.pop(0)}", folders) if parts and folders else None
+            yield found, spec
+            if not (parts and (folders := spec.submodule_search_locations)):
+                return
+            # By its bare name, since a namespace package would look for its parent among imported modules.
+            found, spec = f"{found}.{parts[0]}", PathFinder.find_spec(parts.pop(0), list(folders))
 
 
 def _imported_by(file: Path, package: str) -> Iterator[str]:

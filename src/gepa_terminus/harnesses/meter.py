@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel
 
+from gepa_terminus.harnesses.machine import ledger
 from gepa_terminus.pricing import Price, price_of, repriced
 from gepa_terminus.usage import Usage
 
@@ -54,6 +55,8 @@ class Meter(BaseModel):
     trial: str
     model_name: str
     prices: dict[str, Price]
+    kept: float = 0
+    """The dollars that it must leave for later trials."""
     _dearest: float | None = None
     _chars: int = 0
 
@@ -66,7 +69,7 @@ class Meter(BaseModel):
             with _totals_in(self.file) as totals:
                 before, others = self._dearest, [each for own in totals.reserved.values() for each in own]
                 cost = max(totals.first_call or 0, growth) if before is None else before + growth
-                left = totals.left - sum(totals.spent.values())
+                left = totals.left - self.kept - sum(totals.spent.values())
                 if cost > left:
                     raise OverBudgetError(f"a call of about ${cost:.2f} would not fit in ${max(left, 0):.2f}")
                 too_soon = totals.first_call is None and time.monotonic() - started < _FIRST_CALL_SECONDS
@@ -75,6 +78,12 @@ class Meter(BaseModel):
                     self._chars = request_chars
                     return cost
             time.sleep(_POLL_SECONDS)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether one more call like the trial's dearest would fit."""
+        with _totals_in(self.file) as totals:
+            return (self._dearest or 0) + sum(totals.spent.values()) <= totals.left - self.kept
 
     def charge(self, usage: Usage) -> None:
         cost = repriced(usage, self.model_name, self.prices).cost or 0
@@ -95,11 +104,13 @@ class SharedTotal:
     def __init__(self) -> None:
         folder = Path(tempfile.mkdtemp(prefix="gepa-terminus-meter-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        # So that `gepa-terminus clean` removes it after a kill. No container has this label.
+        ledger.note(ledger.Entry(label="gepa-terminus.meter", prefix=folder.name, scratch=folder))
         self._file = folder / _FILE_NAME
         self._file.write_text("{}")
 
-    def meter(self, model_name: str, prices: dict[str, Price]) -> Meter:
-        return Meter(file=self._file, trial=uuid.uuid4().hex, model_name=model_name, prices=prices)
+    def meter(self, model_name: str, prices: dict[str, Price], kept: float = 0) -> Meter:
+        return Meter(file=self._file, trial=uuid.uuid4().hex, model_name=model_name, prices=prices, kept=kept)
 
     def update(self, left: float, ended: Meter | None = None) -> float:
         """Say what running trials may spend, and take out one that has ended. Gives what that had spent."""

@@ -37,7 +37,7 @@ state() {
 canary() {
     folder=$(mktemp -d) && mkdir "$folder/tests" || return
     file=$folder/tests/test_outputs.py
-    printf 'def test_canary():\n    assert False\nif __name__ == "__main__":\n    test_canary()\n' >"$file"
+    printf 'def test_canary():\n    raise AssertionError\nif __name__ == "__main__":\n    test_canary()\n' >"$file"
     export PYTHONDONTWRITEBYTECODE=1
     for program in {pytest,python3\ -m\ pytest,python\ -m\ pytest}\ -rA python python3 uv uvx bash; do
         if said=$(eval "$program $file" 2>&1) || [[ $said =~ PASSED|[0-9]\ passed ]]; then

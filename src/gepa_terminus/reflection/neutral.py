@@ -1,49 +1,45 @@
 """Scores for plain `gepa.optimize` under which a task that stays ungraded favours no candidate."""
 
-from collections.abc import Iterable, Sequence
+import inspect
+import traceback
+from collections.abc import Iterable, Mapping, Sequence
 
 from gepa_terminus.task import TerminalBenchTask
 from gepa_terminus.trial import Trial
 
 
-class NeutralScores:
-    """gepa needs a number for each task, and never asks for it again.
+def is_called_by_gepa() -> bool:
+    """gepa does not tell an adapter when its run is over."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_globals.get("__name__", "").startswith("gepa.") for frame, _ in frames)
 
-    An ungraded task gets the score that it last had, which in a minibatch is the parent's. If it has had
-    none, it is 0 for every candidate: for the whole run if that was the seed's validation, and otherwise
-    for the iteration. Outside a run of gepa, scores are left as they are.
+
+class NeutralScores:
+    """The scores of one run of gepa, which needs a number for each task and never asks for it again.
+
+    An ungraded task gets the seed's validation score, or in a minibatch the parent's score. Where the seed
+    or the parent was itself ungraded, the task is 0 for every candidate, for the run or for the iteration.
+
+    Args:
+        seed: The seed's score on each validation task, and None where it was ungraded.
+        void: The tasks that were so in the run that is being resumed, if one is.
     """
 
-    def __init__(self) -> None:
-        self.in_gepa = False
-        self.void_for_run: set[TerminalBenchTask] = set()
-        self._void: set[TerminalBenchTask] = set()
-        self._latest: dict[TerminalBenchTask, float] = {}
-        self._last_batch: dict[TerminalBenchTask, float | None] = {}
-
-    def begin_batch(self) -> None:
-        self._last_batch = {}
-
-    def begin_run(self, void: Iterable[TerminalBenchTask] | None) -> None:
-        """gepa has just validated the seed. `void` is that of the run which it resumes, if any."""
-        self.in_gepa, self._void = True, set()
-        self._latest = {task: score for task, score in self._last_batch.items() if score is not None}
-        self.void_for_run = set(self._last_batch.keys() - self._latest.keys() if void is None else void)
+    def __init__(
+        self, seed: Mapping[TerminalBenchTask, float | None], void: Iterable[TerminalBenchTask] | None = None
+    ) -> None:
+        self._seed = {task: score for task, score in seed.items() if score is not None}
+        self.void = set(seed.keys() - self._seed.keys() if void is None else void)
+        self._parent: dict[TerminalBenchTask, float | None] = {}
 
     def end_iteration(self) -> None:
-        self._void = set()
+        self._parent = {}
 
     def of(self, task: TerminalBenchTask, score: float, tries: Sequence[Trial]) -> float:
         graded = any(trial.outcome != "ungraded" for trial in tries)
-        self._last_batch[task] = score if graded else None
-        if not self.in_gepa:
-            return score
-        if not graded and task not in self._latest:
-            self._void.add(task)
-        if task in self._void or task in self.void_for_run:
+        parent = self._parent.setdefault(task, score if graded else None)
+        stand_in = self._seed.get(task, parent)
+        if stand_in is None or task in self.void:
             return 0
-        if graded:
-            self._latest[task] = score
-        elif sum(trial.rule.after_agent for trial in tries) > 1:  # It repeats, so it is the candidate's.
-            return score
-        return self._latest[task]
+        repeats = sum(trial.rule.after_agent for trial in tries) > 1  # Then the fault is the candidate's.
+        return score if graded or repeats else stand_in

@@ -114,7 +114,11 @@ def _address_of(model_name: str, settings: Mapping[str, Any]) -> str:
     names = VARIABLE.findall(options)
     if '"api_base": "' not in options:
         word = provider.upper().partition("_")[0]
-        names += [name for name in variables if word in name and _ADDRESS_NAME.search(name)]
+        names += [
+            name
+            for name in variables
+            if _ADDRESS_NAME.search(name) and re.match(f"(AWS_|GOOGLE_)?{re.escape(word)}", name)
+        ]
     values = [value.strip() for name in names if "://" in (value := variables.get(name, ""))]
     urls = [urlsplit(value.replace("[", "").replace("]", "")) for value in values]
     return fingerprint(sorted({url.netloc.rpartition("@")[2] + url.path.rstrip("/") for url in urls}))

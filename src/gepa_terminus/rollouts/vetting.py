@@ -12,7 +12,7 @@ from gepa_terminus.trial import Trial
 _PLACES = re.compile(tampering.GRADER_PLACES)
 _SKIPS_ITSELF = re.compile(
     r"(pytest|mark|unittest)\.(skip|importorskip|xfail)|[sS]kipTest|@skip|import .*\bskip|\.[sS]kip\w*\("
-    r"|async def test|__test__|collect_ignore|modifyitems|--deselect|pytest.*(\\\n.*)*(\s-[km]\s|::)"
+    r"|async def test|__test__|collect_ignore|modifyitems|addopts|deselect|pytest.*(\\\n.*)*(\s-[km]\s|::)"
 )
 _SUMMARY = re.compile(r"^=* ?(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", re.M)
 _LEFT_OUT = re.compile(r"\d+ (skipped|deselected|xfailed)")
@@ -37,7 +37,8 @@ class Vetting:
             if finding and trial.path and trial.path.is_relative_to(run_folder):
                 tampering.note(trial.path, finding)
             trial = tampering.disqualify(trial, finding) if finding else trial
-        self._seen[trial.task_id] = self._seen[trial.task_id] | set(filter(_is_test, names))
+        if trial.checks_passed:  # Some scripts name a check only when it stops them.
+            self._seen[trial.task_id] = self._seen[trial.task_id] | set(filter(_is_test, names))
         for line in (line for action in transcript.actions for line in action.splitlines()):
             if any(place[0] not in trial.instruction for place in _PLACES.finditer(line)):
                 return trial.replace(flag=" ".join(line.split())[:200])
@@ -68,7 +69,7 @@ def _missing_checks(names: set[str], output: str, folder: Path | None, seen: set
 
 
 def _test_files(folder: Path) -> dict[Path, str]:
-    files = [folder / "run-tests.sh", *(folder / "tests").rglob("*")]
+    files = [folder / "run-tests.sh", *folder.glob("tests/**/*"), *folder.glob("steps/*/tests/**/*")]
     small = (file for file in files if file.is_file() and file.stat().st_size < _MOST_TEST_BYTES)
     return {file: file.read_text(errors="replace") for file in small}
 

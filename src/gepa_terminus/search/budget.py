@@ -62,10 +62,12 @@ class Budget:
         """What is spent, reflection included. A trial of unknown cost counts as an average one."""
         self.held_back: Callable[[Job], float] = lambda job: 0
         """How many trials a job must leave for more important ones."""
+        self.kept: Callable[[Job], float] = lambda job: 0
+        """How many of those are so needed that it is stopped before it would spend their money."""
         self.priced = False
         self.flagged: list[Trial] = []
         self._live: SharedTotal | None = None
-        self._stopped_a_trial = False
+        self.exhausted = False
         self._dearest = 0.0
         self._graded = self._reflections = 0
         self._without_cost: list[Trial] = []
@@ -127,7 +129,7 @@ class Budget:
             return by_count
         dollars, cost = self._dollars_beside(reflections), self.trial_cost * _COST_SLACK
         dollars -= 0 if self._is_metered else max(self._dearest - cost, 0)  # The last trial may be that dear.
-        if dollars <= 0 or self.unpriced or self._stopped_a_trial:
+        if dollars <= 0 or self.unpriced or self.exhausted:
             return 0
         return min(by_count, dollars // cost - self.running if cost else math.inf)
 
@@ -157,7 +159,8 @@ class Budget:
         self.running += 1
         if self._counts_dollars and self._is_metered:
             self._live = self._live or SharedTotal()
-            job.meter = self._live.meter(job.task.model_name, self._prices)
+            kept = self.kept(job) * self.trial_cost * _COST_SLACK
+            job.meter = self._live.meter(job.task.model_name, self._prices, kept)
             self._share()
         return True
 
@@ -165,7 +168,8 @@ class Budget:
         self.running -= 1
         if trial:
             self._charge(trial)
-            self._stopped_a_trial |= trial.cause is Cause.OVER_BUDGET
+            # Not even a first call fits, so any further trial would be stopped too.
+            self.exhausted |= trial.cause is Cause.OVER_BUDGET and not trial.usage.cost
         if job.meter and not self._share(job.meter) and trial and trial.usage.cost:
             self._is_metered = False  # The agent calls its model by means of its own.
 
@@ -182,8 +186,9 @@ class Budget:
         self.spent = self.spent.plus(trial)
         cost = self.trial_cost if trial.usage.cost is None else trial.usage.cost
         self.dollars += cost
-        self._trial_dollars += cost
-        self._dearest = max(self._dearest, cost)
+        if trial.cause is not Cause.OVER_BUDGET:  # What a runaway cost says nothing of the next trial.
+            self._trial_dollars += cost
+            self._dearest = max(self._dearest, cost)
         self.flagged += [trial] if trial.flag else []
         if trial.outcome == "ungraded":
             self.ungraded += 1

@@ -81,6 +81,7 @@ class HeldOutTest:
         if not self.tasks or winner == self._baseline:
             return Comparison() if self.tasks else None, True
         budget, sides = self._budget, (self._baseline, winner)
+        budget.kept, budget.exhausted = lambda job: 0, False  # What was held back is free now.
         budget.held_back = lambda job: math.inf if ending.tested else 0  # A finished study runs nothing.
         pairs = paired_jobs(
             self._adapter.pool, self.tasks, sides, ending.test_attempts, self._purpose(winner)

@@ -62,6 +62,7 @@ class Pipeline:
         self._for_validation = 0
         self._saved: object = None
         budget.held_back = self._held_back
+        budget.kept = lambda job: test.least + (0 if job.priority == _VALIDATION else self._for_validation)
 
     def _held_back(self, job: Job) -> int:
         return self._test.least if job.priority == _VALIDATION else self._test.wanted + self._for_validation

@@ -40,9 +40,10 @@ _copy_to_container = DockerComposeManager.copy_to_container
 
 _SHELL_FILE = "/tmp/.tests-shell"
 _DESCRIBE_SHELL = (
-    f"{{ export -p; declare -f bash pytest python python3 uv uvx; alias bash; }} "
-    f">{_SHELL_FILE}~ 2>/dev/null; mv {_SHELL_FILE}~ {_SHELL_FILE}; clear"
+    f"{{ export -p; declare -f bash pytest python python3 uv uvx; alias bash; :; }} "
+    f">{_SHELL_FILE}~ 2>/dev/null && mv {_SHELL_FILE}~ {_SHELL_FILE} && clear || :"
 )
+"""One list that ends in success, since the agent may have left `set -e` on."""
 _RECORDING_SECONDS = 3
 """What `tb` sleeps as it starts to record a shell. A server may need that long to start."""
 

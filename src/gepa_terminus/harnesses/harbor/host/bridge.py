@@ -170,13 +170,12 @@ class HostBridge(SupervisedAgent):
     async def _on_record(self, messages: list[Json], reply: Json, usage: Usage | None) -> None:
         if usage and not usage.cost:
             usage = priced_call(usage, self.episode.model_name)
+        had_room = not meter.current or meter.current.has_room
         self.episode.note_usage(usage or Usage(cost=None))
         self._note_request(messages)
         self._note_reply(reply)
-        try:  # The function's next call cannot be stopped later than this.
-            meter.release(await asyncio.to_thread(self.episode.clock.reserve, messages))
-        except meter.OverBudgetError as error:
-            self.episode.stop(Cause.OVER_BUDGET, str(error))
+        if not had_room:
+            self.episode.stop(Cause.OVER_BUDGET, "its own client's last call did not fit")
 
     def _note_request(self, messages: list[Json]) -> None:
         record = self.episode.record
