@@ -48,7 +48,7 @@ def test_evaluate_shows_the_agent_at_work_and_its_run_can_be_replayed(cli, model
     result = cli(f"evaluate -d 'mes tâches' -m {MODEL} --prompt {own} --study s --json")
     assert [trial["outcome"] for trial in result.json["trials"]] == ["solved"]
     assert "turn 1): $ echo first" in result.stderr
-    assert were_it_dead == ["container", "network", "folder"]
+    assert were_it_dead == ["container", "network", "folder", "folder"]  # The run's, and the meter's.
     assert own.read_bytes() == saved
 
     replayed = TerminusAdapter(harness=RecordedRuns("s/runs"))

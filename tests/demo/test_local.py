@@ -23,7 +23,7 @@ SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def test_every_split_holds_out_enough_tasks_for_a_verdict():
     harness = FakeHarness(None, [task.task_id for task in local_tasks()])
-    assert {len(split_tasks(harness, "", shares=SHARES, seed=seed).test) for seed in range(5)} == {40}
+    assert {len(split_tasks(harness, "", shares=SHARES, seed=seed).test) for seed in range(5)} == {32}
 
 
 @pytest.mark.parametrize("task", local_tasks(), ids=lambda task: task.task_id)

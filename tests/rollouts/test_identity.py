@@ -123,6 +123,20 @@ def test_an_agents_modules_are_found_wherever_it_imports_them(monkeypatch, works
     assert "mine" not in sys.modules
 
 
+@pytest.mark.engine
+@pytest.mark.parametrize(
+    ("name", "parent"),
+    [("tb", "gepa_terminus import TerminusWrapper"), ("harbor", "harbor.agents.nop import NopAgent")],
+)
+def test_a_harness_names_the_modules_of_an_agents_class(name, parent, workspace):
+    Path("mine.py").write_text(f"import helper\nfrom {parent} as Parent\nclass Agent(Parent): ...")
+    KITS[name].write_task(flag_task(), Path("dataset"))
+    assert KITS[name].harness("dataset", agent="mine:Agent").modules() == [
+        workspace / "helper.py",
+        workspace / "mine.py",
+    ]
+
+
 @pytest.mark.parametrize("runs", ["old/runs", "old/study/runs"])
 def test_a_study_that_is_moved_after_a_kill_keeps_its_finished_trials(runs, workspace):
     recorded = Path(__file__).parents[1] / "recorded/harbor/terminus"
@@ -160,6 +174,8 @@ def test_an_image_follows_its_base_and_its_files(name, model):
         assert is_solved()
         dockerfile.with_name("undo").chmod(0o755)
         assert not is_solved()
+        dockerfile.write_text(f"{dockerfile.read_text()}RUN touch flag\n")
+        assert is_solved()
     finally:
         subprocess.run(["docker", "rmi", base], check=True)
 
