@@ -19,7 +19,7 @@ test: lint
 	$(BIN)/pytest -m "not engine"
 
 test-quick: setup
-	$(BIN)/pytest -m "not engine"
+	$(BIN)/pytest -n auto -m "not engine"
 
 lint: setup
 	$(BIN)/ruff check

@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from gepa_terminus import TerminalBenchTask, compare
-from gepa_terminus.demo.local.agent import SEED_PROMPT
-from gepa_terminus.demo.local.run import AGENT_MODEL, local_adapter
+from gepa_terminus.demo.local._run import AGENT_MODEL, SEED_PROMPT, local_adapter
 
 # A larger model wrote these, knowing what kinds of task there are. Both were fixed before any trial.
 REWORDED = (

@@ -12,7 +12,7 @@ from pathlib import Path
 from drill.audit import Audit
 from drill.machine import own_machine
 from drill.night import CTRL_C, GENTLE_FAULTS, KILL, MACHINE_FAULTS, SIGTERM, Night
-from gepa_terminus.demo.base_image import ensure_base_image
+from gepa_terminus.demo._base_image import ensure_base_image
 from tests.support.kits import KITS
 
 _BUDGET_MARGIN = 1.1

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from drill import world
 from drill.night import CTRL_C, Night
 from gepa_terminus import Cause, read_run
-from gepa_terminus.harnesses.record import AgentRecord
-from gepa_terminus.rollouts.store import StudyReader
-from gepa_terminus.search.journal import Notes
+from gepa_terminus.harnesses._agent_run import AgentRecord
+from gepa_terminus.study._checkpoint import Checkpoint
+from gepa_terminus.study._store import StudyReader
 from tests.support.kits import eventually, files_holding, processes_in, sandboxes_of, still_on_engine
 from tests.support.scripted import PLANTED_KEY
 
@@ -42,7 +42,7 @@ class Audit:
 
     def _repeated(self) -> Iterator[str]:
         """The search may sample a training task again on purpose."""
-        ending = Notes.read(self.study).ending
+        ending = Checkpoint.read(self.study).ending
         allowed = {"val": 1, "test": ending.test_attempts if ending else 0}
         runs = Counter(
             (world.manner_in(AgentRecord.load(trial.path).opening), trial.task_id) for trial in self.finished

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from drill import world
 from drill.script import CALL_SECONDS
-from gepa_terminus.demo.endpoint import Reply, Request, completion, error
+from gepa_terminus.demo._endpoint import Reply, Request, completion, error
 from tests.support.kits import sandbox_of, task_of, text_of, turn_of
 from tests.support.scripted import act
 

@@ -16,7 +16,7 @@ import docker
 from drill import world
 from drill.machine import OwnMachine
 from drill.model import FLOOD, NO_CREDIT, PROVIDER_FAULTS, Model, Visit
-from gepa_terminus.demo.endpoint import serve
+from gepa_terminus.demo._endpoint import serve
 from tests.support.kits import KITS, processes_in, sandboxes_of
 from tests.support.scripted import PLANTED_KEY, flag_task
 

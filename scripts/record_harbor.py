@@ -10,10 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gepa_terminus import Harbor, TerminusAdapter
-from gepa_terminus.demo.base_image import ensure_base_image
-from gepa_terminus.demo.endpoint import Reply, Request, error, serve
-from gepa_terminus.harnesses.harbor.authoring import write_task
+from gepa_terminus import Harbor, TerminusAdapter, write_task
+from gepa_terminus.demo._base_image import ensure_base_image
+from gepa_terminus.demo._endpoint import Reply, Request, error, serve
 from tests.support.harbor_tasks import rewarded_task, two_step_task
 from tests.support.kits import task_of, text_of, turn_of
 from tests.support.scripted import MODEL, PLANTED_KEY, act, flag_task, give_up, solve, tasks
@@ -65,12 +64,12 @@ def respond(request: Request) -> str | Reply:
 
 def write_tasks(dataset: Path) -> None:
     for name in (LONG_NAME, "wrong", "no-credit", "low-balance", "bad-gateway", "continued"):
-        write_task(flag_task(name), dataset)
+        write_task(flag_task(name), dataset, "harbor")
     for name, seconds in {"late": 8, "slow": 8, "throttled": 25}.items():
-        write_task(flag_task(name, agent_seconds=seconds), dataset)
-    write_task(flag_task("unbuildable", setup="exit 7"), dataset)
-    write_task(flag_task("untestable", setup='rm "$(command -v pytest)"'), dataset)
-    (write_task(flag_task("ctrf"), dataset) / "tests/conftest.py").write_text(CTRF_WRITER)
+        write_task(flag_task(name, agent_seconds=seconds), dataset, "harbor")
+    write_task(flag_task("unbuildable", setup="exit 7"), dataset, "harbor")
+    write_task(flag_task("untestable", setup='rm "$(command -v pytest)"'), dataset, "harbor")
+    (write_task(flag_task("ctrf"), dataset, "harbor") / "tests/conftest.py").write_text(CTRF_WRITER)
     rewarded_task(dataset, "fraction", '{"reward": 0.4, "style": 1}')
     two_step_task(dataset, "two-steps")
 
@@ -97,7 +96,7 @@ def record() -> None:
     harbor_run("terminus", "dataset", "--agent", "terminus-2", *terminus)
 
     instruction = "Write a rate limit for the API.\n$ echo out of ideas; exit 3"
-    write_task(flag_task("gave-up", instruction=instruction), "installed")
+    write_task(flag_task("gave-up", instruction=instruction), "installed", "harbor")
     harbor_run("installed", "installed", "--agent", "tests.support.harbor_parts:Obedient")
 
     rewarded_task(Path("keys"), "several-keys", '{"accuracy": 1, "style": 0.5}')

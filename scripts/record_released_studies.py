@@ -15,8 +15,8 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from gepa_terminus import TerminalBench
-from gepa_terminus.demo.base_image import ensure_base_image
-from gepa_terminus.demo.endpoint import serve
+from gepa_terminus.demo._base_image import ensure_base_image
+from gepa_terminus.demo._endpoint import serve
 from tests.support.kits import KITS, text_of
 from tests.support.released_studies import (
     BETTER,

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from gepa_terminus.rollouts.store import FILE_NAME, FORMAT_VERSION
+from gepa_terminus.study._store import FILE_NAME, FORMAT_VERSION
 from tests.support.stored_study import run_stored_study
 
 with tempfile.TemporaryDirectory() as folder:

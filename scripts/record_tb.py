@@ -14,11 +14,10 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from gepa_terminus import TerminalBench, read_run
-from gepa_terminus.demo.base_image import ensure_base_image
-from gepa_terminus.demo.endpoint import Reply, completion, error, serve
+from gepa_terminus import TerminalBench, read_run, write_task
+from gepa_terminus.demo._base_image import ensure_base_image
+from gepa_terminus.demo._endpoint import Reply, completion, error, serve
 from gepa_terminus.harnesses import Run
-from gepa_terminus.harnesses.tb.authoring import write_task
 from tests.support.kits import by_task
 from tests.support.scripted import MODEL, PLANTED_KEY, act, flag_task, give_up, solve
 

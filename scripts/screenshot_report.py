@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from gepa_terminus.demo.run import STAND_IN
+from gepa_terminus.demo._run import STAND_IN
 from gepa_terminus.report import Report, load_report
 from tests.report.browser import chromium
 

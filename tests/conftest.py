@@ -6,9 +6,9 @@ import pytest
 from hypothesis import settings
 
 from gepa_terminus import HarnessError
-from gepa_terminus.demo.base_image import ensure_base_image
-from gepa_terminus.demo.endpoint import serve
-from gepa_terminus.harnesses.machine.engine import require_engine
+from gepa_terminus.demo._base_image import ensure_base_image
+from gepa_terminus.demo._endpoint import serve
+from gepa_terminus.harnesses.docker._engine import require_engine
 from tests.support.scripted import PLANTED_KEY, ScriptedModel
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import gepa
 import pytest
@@ -180,3 +181,27 @@ def test_the_users_prices_do_not_make_uncounted_tokens_free():
     adapter = in_turn(uncounted, prices={"openai/gpt-4o-mini": Price(input=1, output=1)})
     adapter.evaluate(tasks("a"), CANDIDATE)
     assert adapter.usage.cost is None
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_trial_survives_its_json(lazy):
+    trial = made_up("a", "timeout", evidence="its limit was 5 s", path=Path("runs/a"), reward=None)
+    if lazy:
+        trial = trial.replace(
+            usage=lambda usage=trial.usage: usage, transcript=lambda it=trial.transcript: it
+        )
+    copy = Trial.model_validate_json(trial.model_dump_json())
+    assert (copy, copy.transcript, copy.reward) == (trial, trial.transcript, None)
+    assert Trial(**trial.model_dump()).messages == trial.messages != []
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_plain_gepa_shows_each_trial_and_a_call_of_ones_own_shows_none(capsys, progress):
+    adapter = fake_adapter(
+        lambda prompt, task: "passed" if "twice" in prompt else "timeout", progress=progress
+    )
+    plain_gepa(adapter, lambda request: "```\nLook twice.\n```", 14)
+    log = capsys.readouterr().err
+    assert log.count(" solved  ") + log.count(" failed  ") == progress * len(adapter.harness.calls)
+    adapter.evaluate(tasks("job-00"), CANDIDATE)
+    assert capsys.readouterr().err == ""

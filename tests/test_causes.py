@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gepa_terminus._util.provider_errors import codes_in
 from gepa_terminus.causes import RULES, Cause, cause_of_provider_error
-from gepa_terminus.harnesses.http_errors import codes_in
 
 
 @pytest.mark.parametrize(

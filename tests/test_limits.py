@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import Harbor, TerminalBench, optimize, read_skills
-from gepa_terminus.cli import inputs
+from gepa_terminus._util.files import read_prompt
+from gepa_terminus.cli import _inputs as inputs
 from tests.support.fake_harness import fake_adapter, task_names
 from tests.support.kits import KITS
 from tests.support.scripted import flag_task, tasks
@@ -21,7 +22,7 @@ def overflowing(prompt, task_id):
     return "context_overflow" if len(prompt) > 1000 else "wrong_answer"
 
 
-@pytest.mark.parametrize("read", [inputs.read_prompt, inputs.read_task_list, lambda _: read_skills("notes")])
+@pytest.mark.parametrize("read", [read_prompt, inputs.read_task_list, lambda _: read_skills("notes")])
 def test_a_huge_file_is_refused_unread(read):
     Path("notes").mkdir()
     with Path("notes/SKILL.md").open("wb") as file:
@@ -77,7 +78,7 @@ def test_30_000_tasks_are_refused_before_any_is_checked():
 
 
 def test_only_the_chosen_tasks_of_a_dataset_are_inspected(monkeypatch):
-    monkeypatch.setattr("gepa_terminus.harnesses.tb.runner.require_engine", lambda: None)
+    monkeypatch.setattr("gepa_terminus.harnesses.tb._runner.require_engine", lambda: None)
     for kit in KITS.values():
         for name in "abc":
             kit.write_task(flag_task(name), Path("dataset"))
@@ -85,4 +86,4 @@ def test_only_the_chosen_tasks_of_a_dataset_are_inspected(monkeypatch):
     for harness in (tb, harbor):
         harness.check(SEED, ["b"])
         harness.check(SEED, ["c"])
-    assert tb._complaints.keys() == harbor._inspect().longest_seconds.keys() == {"b", "c"}
+    assert tb._complaints.keys() == harbor._agent_info().longest_seconds.keys() == {"b", "c"}

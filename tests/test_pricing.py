@@ -1,7 +1,7 @@
 import pytest
 
 from gepa_terminus import Price, Usage
-from gepa_terminus.pricing import priced
+from gepa_terminus._pricing import priced
 
 # One team's published run: 9.7 million input tokens, 9.5 million of them cache reads, billed at $4.84.
 PUBLISHED = Usage(input_tokens=200_000, cache_read_tokens=9_500_000, output_tokens=91_000)

@@ -8,8 +8,7 @@ from pathlib import Path
 import gepa
 import pytest
 
-from gepa_terminus import TerminalBench, TerminusAdapter
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import TerminalBench, TerminusAdapter, write_task
 from tests.support.scripted import MODEL, act, flag_task, tasks
 
 pytestmark = pytest.mark.engine

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepa_terminus import read_skills, write_skills
-from gepa_terminus.skills import front_matter
+from gepa_terminus._skills import front_matter
 
 SKILL = "---\nname: notes\ndescription: Keep notes.\n---\n{braces} 世界\n"
 

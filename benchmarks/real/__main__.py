@@ -14,8 +14,8 @@ from typing import NamedTuple
 from benchmarks.real.side import MODEL, SIZES
 from benchmarks.tables import Rows, publish, ratio_and_range
 from gepa_terminus import TerminalBenchTask, TerminusAdapter, read_run, split_tasks
-from gepa_terminus.demo.habits import HABITS
-from gepa_terminus.demo.run import stand_in_model, starter_harness
+from gepa_terminus.demo._run import stand_in_model, starter_harness
+from gepa_terminus.demo._starter import HABITS
 
 ROOT = Path(__file__).parents[2]
 OPTIMIZATION = "optimization"

@@ -7,32 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.replay.reference import Figures, run_reference
-from benchmarks.replay.simulation import run_ours
-from benchmarks.replay.world import EDITS, TRIALS_FILE, reported_world
+from benchmarks.replay.levers import LEVERS, study
+from benchmarks.replay.reference import Figures
+from benchmarks.replay.world import EDITS, TRIALS_FILE
 from benchmarks.tables import Rows, mean_and_error, publish
-from gepa_terminus.search.tuning import Tuning
 
 BUDGET = 400
-WITHOUT = {
-    "several proposals, and idle slots filled": Tuning(several_proposals=False),
-    "reuse of the parent's failures": Tuning(reuse_failures=False),
-    "racing": Tuning(fewest_trials=30, most_trials=30),
-    "leading before full validation": Tuning(early_lead=False),
-    "informative tasks": Tuning(informative_tasks=False),
-    "preference for short tasks": Tuning(haste=0),
-}
 
 
-def _study(slots: int, budget: int, tuning: Tuning | None, case: tuple[str, int]) -> Figures:
-    world = reported_world(EDITS[case[0]], case[1])
-    return run_ours(world, slots, budget, tuning) if tuning else run_reference(world, slots, budget)
-
-
-def _studies(pool: Executor, seeds: int, slots: int, budget: int, tuning: Tuning | None) -> np.ndarray:
+def _studies(
+    pool: Executor, seeds: int, slots: int, budget: int, strategy: str, lever: str = ""
+) -> np.ndarray:
     """Indexed by kind of edit, seed and figure."""
     cases = [(edit, seed) for edit in EDITS for seed in range(seeds)]
-    figures = list(pool.map(partial(_study, slots, budget, tuning), cases, chunksize=10))
+    figures = list(pool.map(partial(study, slots, budget, strategy, lever), cases, chunksize=10))
     return np.reshape(figures, (len(EDITS), seeds, -1))
 
 
@@ -63,9 +51,10 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         for slots in (32, 6):
             sides = {
-                "reference": _studies(pool, seeds, slots, BUDGET, None),
-                "ours": _studies(pool, seeds, slots, BUDGET, Tuning()),
-                "ours, half the trials": _studies(pool, seeds, slots, BUDGET // 2, Tuning()),
+                "reference": _studies(pool, seeds, slots, BUDGET, ""),
+                "ours, strategy gepa": _studies(pool, seeds, slots, BUDGET, "gepa"),
+                "ours": _studies(pool, seeds, slots, BUDGET, "race"),
+                "ours, half the trials": _studies(pool, seeds, slots, BUDGET // 2, "race"),
             }
             for name, studies in sides.items():
                 label = {"slots": slots, "schedule": name}
@@ -74,8 +63,9 @@ def main() -> None:
                     label | {e: mean_and_error(studies[i, :, -1], 100) for i, e in enumerate(EDITS)}
                 )
         tables["Simulated: without one lever, at 6 slots and half the trials"] = [
-            {"without": lever} | _row(_studies(pool, seeds, 6, BUDGET // 2, tuning), sides["reference"])
-            for lever, tuning in WITHOUT.items()
+            {"without": lever}
+            | _row(_studies(pool, seeds, 6, BUDGET // 2, "race", lever), sides["reference"])
+            for lever in LEVERS
         ]
     publish("replay", tables)
 

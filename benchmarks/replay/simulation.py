@@ -3,24 +3,22 @@
 import heapq
 import itertools
 import re
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from typing import Any
+from unittest import mock
 
 from benchmarks.replay.reference import REFLECTION_SECONDS, Figures
 from benchmarks.replay.world import SEED_PROMPT, World
-from gepa_terminus import Result, TerminalBenchTask, TerminusAdapter, Trial, Usage
+from gepa_terminus import Result, TerminalBenchTask, TerminusAdapter, Trial, Usage, optimize
 from gepa_terminus.harnesses import Harness, Run
-from gepa_terminus.rollouts.runtime import Runtime
-from gepa_terminus.search.budget import Budget
-from gepa_terminus.search.search import Search
-from gepa_terminus.search.tuning import Tuning
-from gepa_terminus.task import PROMPT, Candidate, TaskInfo
+from gepa_terminus.scheduler._runtime import Runtime
+from gepa_terminus.task import PROMPT, TaskInfo
 
 MODEL = "simulated"
 
 
-class SimulatedHarness:
+class SimulatedHarness(Harness):
     """Draws verdicts and times from a world. Nothing else of the world reaches the search."""
 
     def __init__(self, world: World) -> None:
@@ -29,9 +27,6 @@ class SimulatedHarness:
 
     def tasks(self) -> Mapping[str, TaskInfo]:
         return self._tasks
-
-    def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
-        pass
 
     def settings(self) -> Mapping[str, Any]:
         return {"harness": "simulated"}
@@ -47,9 +42,6 @@ class SimulatedHarness:
                 usage=Usage(cost=0.5),
             )
 
-    def close(self) -> None:
-        pass
-
 
 class VirtualRuntime(Runtime):
     """Waiting jumps to the next event. Runs hold one trial each, as `optimize` and `compare` make them."""
@@ -59,9 +51,6 @@ class VirtualRuntime(Runtime):
         self.seconds = self.worked = 0.0
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._sequence = itertools.count()
-
-    def now(self) -> float:
-        return self.seconds
 
     def wait(self, ready: Callable[[], Any]) -> None:
         while not ready():
@@ -74,10 +63,10 @@ class VirtualRuntime(Runtime):
     def call(self, function: Callable[[], Any], then: Callable[[Future], None]) -> None:
         self._after(REFLECTION_SECONDS, lambda: then(_finished(function())))
 
-    def run(self, harness: Harness, run: Run, on_trial: Callable, then: Callable) -> None:
-        [trial] = harness.run(run)
+    def run(self, trials: Generator[Trial], each: Callable, then: Callable) -> None:
+        [trial] = trials
         self.worked += trial.seconds
-        self._after(trial.seconds, lambda: on_trial(trial))
+        self._after(trial.seconds, lambda: each(trial))
         self._after(trial.seconds, lambda: then(_finished(None)))
 
 
@@ -88,30 +77,32 @@ def _finished(value: Any) -> Future:
 
 
 def simulate(
-    world: World, slots: int, budget: int, *, tuning: Tuning | None = None, test: bool = False
+    world: World, slots: int, budget: int, *, strategy: str = "race", test: bool = False
 ) -> tuple[Result, VirtualRuntime]:
-    adapter = TerminusAdapter(slots, harness=SimulatedHarness(world))
-    adapter.pool.runtime = runtime = VirtualRuntime()
+    runtime = VirtualRuntime()
+    with mock.patch("gepa_terminus.scheduler._pool.Runtime", lambda: runtime):
+        adapter = TerminusAdapter(slots, harness=SimulatedHarness(world))
 
     def reflect(request: str) -> str:
         current = request.split("```")[1]
         return world.revise(current, list(dict.fromkeys(re.findall(r"Do <(.*)>", request))))
 
-    sets = {"trainset": world.train, "valset": world.val, "testset": world.test if test else []}
-    search = Search(
-        {PROMPT: SEED_PROMPT},
-        {name: [TerminalBenchTask(task_id=t, model_name=MODEL) for t in ids] for name, ids in sets.items()},
+    sets = world.train, world.val, world.test if test else []
+    result = optimize(
+        SEED_PROMPT,
+        *([TerminalBenchTask(task_id=task_id, model_name=MODEL) for task_id in ids] for ids in sets),
         adapter=adapter,
         reflection_lm=reflect,
-        budget=Budget(budget, None),
-        tuning=tuning,
+        strategy=strategy,
+        max_metric_calls=budget,
         seed=int(world.luck.integers(2**31)),
+        progress=False,
     )
-    return search.run({}), runtime
+    return result, runtime
 
 
-def run_ours(world: World, slots: int, budget: int, tuning: Tuning | None = None) -> Figures:
-    result, runtime = simulate(world, slots, budget, tuning=tuning)
+def run_ours(world: World, slots: int, budget: int, strategy: str = "race") -> Figures:
+    result, runtime = simulate(world, slots, budget, strategy=strategy)
     gain = world.true_gain(result.best_candidate[PROMPT], world.test)
     busy = runtime.worked / (runtime.seconds * slots)
     return Figures(runtime.seconds / 3600, busy, result.n_trials, result.n_proposals, gain)

@@ -8,20 +8,21 @@ from typing import Any, Self
 
 from gepa import EvaluationBatch
 
-from gepa_terminus.errors import require_at_least, require_attempts
+from gepa_terminus._plain_gepa import NeutralScores, StallGuard, is_called_by_gepa
+from gepa_terminus._pricing import Price
+from gepa_terminus._util.arguments import require_at_least, require_attempts, require_known
 from gepa_terminus.harnesses import Harness
-from gepa_terminus.harnesses.context_window import require_fit
-from gepa_terminus.harnesses.tb.runner import TerminalBench
-from gepa_terminus.pricing import Price
-from gepa_terminus.reflection.neutral import NeutralScores, is_called_by_gepa
-from gepa_terminus.reflection.records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
-from gepa_terminus.reflection.stalls import StallGuard
-from gepa_terminus.rollouts.job import Job
-from gepa_terminus.rollouts.pool import Pool
-from gepa_terminus.rollouts.study import Study
+from gepa_terminus.harnesses._prompt import require_fit
+from gepa_terminus.harnesses.tb._runner import TerminalBench
+from gepa_terminus.progress._display import displayed
+from gepa_terminus.progress._progress import Progress
+from gepa_terminus.reflection._records import RECORD_CHARS, Record, Trajectory, records_for, trajectory_of
+from gepa_terminus.scheduler._job import Job
+from gepa_terminus.scheduler._pool import Pool
 from gepa_terminus.scoring import Scoring, scorer
+from gepa_terminus.study._study import Study
 from gepa_terminus.task import PROMPT, Candidate, TerminalBenchTask
-from gepa_terminus.trial import Trial
+from gepa_terminus.trial import Totals, Trial
 from gepa_terminus.usage import Usage
 
 type Output = dict[str, Any]
@@ -33,7 +34,7 @@ MOST_TASKS = 5000
 
 
 class TerminusAdapter:
-    """Evaluates prompts on Terminal-Bench tasks for `gepa.optimize`.
+    """A pool of trials on one harness. Give it to `optimize`, `compare`, `evaluate` or `gepa.optimize`.
 
     Args:
         n_concurrent: The most trials that run at once, over all candidates, models and threads.
@@ -49,6 +50,7 @@ class TerminusAdapter:
         agent_unchanged: Says that the agent is the one that ran the study's trials, where the study cannot
             check that and has asked, or where the same model has a new address. It is remembered. If the
             study has trials of several agents, give this one's former `agent source` in place of `True`.
+        progress: Show each trial on standard error while plain `gepa.optimize` runs.
     """
 
     propose_new_texts = None  # gepa proposes nothing unless this attribute exists.
@@ -67,6 +69,7 @@ class TerminusAdapter:
         prices: Mapping[str, Price | Mapping[str, float]] | None = None,
         record_chars: int = RECORD_CHARS,
         agent_unchanged: bool | str = False,
+        progress: bool = True,
     ) -> None:
         require_at_least(1, n_concurrent=n_concurrent)
         require_attempts(n_attempts)
@@ -94,11 +97,17 @@ class TerminusAdapter:
         self._neutral = NeutralScores({})
         self._last_scores: dict[TerminalBenchTask, float | None] = {}
         self._has_reflected = False
+        self._progress = Progress("Evaluating for gepa") if progress else None
 
     @property
     def usage(self) -> Usage:
         """Tokens and dollars of all the trials that this adapter ran, retried ones included."""
-        return self.pool.usage
+        return self.totals.usage
+
+    @property
+    def totals(self) -> Totals:
+        """How many trials this adapter has run, how many were ungraded, and what is known of their cost."""
+        return self.pool.totals
 
     def check(self, candidate: Candidate, tasks: Batch) -> None:
         """Raise, before anything is spent, if the candidate could not run on these tasks."""
@@ -120,6 +129,7 @@ class TerminusAdapter:
         if self.study:
             self.study.open()
         self.harness.check(candidate, task_ids)
+        require_known(task_ids, self.harness.tasks(), f"of {type(self.harness).__name__}")
         if self.study:
             self.study.identity.refresh(task_ids)
 
@@ -147,29 +157,28 @@ class TerminusAdapter:
                 # A proposal that is too long must lose its trials. An error would end gepa's whole run.
                 self._check(candidate, batch, must_fit=not self._has_reflected)
         # A task that a batch repeats, as gepa's padding does, is paid for once.
-        plans = [
+        batches = [
             {task: [Job(dict(candidate), task) for _ in range(self.n_attempts)] for task in batch}
             for candidate, batch in items
         ]
-        with self.pool.order() as order:
-            self.pool.submit(order, _runs_for(plans))
-            self.pool.wait(order)
-        return [self._report(*item, plan, neutral) for item, plan in zip(items, plans, strict=True)]
+        with displayed(self._progress if is_called_by_gepa() else None, transient=True) as events:
+            self.pool.run(_runs_for(batches), None, events)
+        return [self._report(*item, jobs_of, neutral) for item, jobs_of in zip(items, batches, strict=True)]
 
     def _report(
         self,
         candidate: Candidate,
         batch: Batch,
-        plan: dict[TerminalBenchTask, list[Job]],
+        jobs_of: dict[TerminalBenchTask, list[Job]],
         neutral: NeutralScores | None,
     ) -> Evaluation:
         outputs, scores, trajectories = [], [], []
         for task in batch:
-            trials = [job.tries[-1] for job in plan[task]]
+            trials = [job.tries[-1] for job in jobs_of[task]]
             graded = [trial for trial in trials if trial.outcome != "ungraded"] or trials
             shown = min(graded, key=self.score)  # A failure teaches more than a success.
-            outputs.append(output_of(shown) | _spending(plan[task]))
-            tries = [trial for job in plan[task] for trial in job.tries]
+            outputs.append(output_of(shown) | _spending(jobs_of[task]))
+            tries = [trial for job in jobs_of[task] for trial in job.tries]
             score = fmean(map(self.score, graded))
             scores.append(neutral.of(task, score, tries) if neutral else score)
             trajectories.append(trajectory_of(shown, candidate))
@@ -194,12 +203,12 @@ class TerminusAdapter:
         """gepa calls this between iterations. A stalled run is stopped here."""
         self._stalls.end_iteration()
         self._neutral.end_iteration()
-        return {"void": [task.model_dump() for task in self._neutral.void]}
+        return {"excluded": [task.model_dump() for task in self._neutral.excluded]}
 
     def set_adapter_state(self, state: Mapping[str, Any]) -> None:
         """gepa calls this once it has validated the seed, with the state of the run that it resumes."""
-        void = state.get("void")
-        tasks = None if void is None else map(TerminalBenchTask.model_validate, void)
+        excluded = state.get("excluded")
+        tasks = None if excluded is None else map(TerminalBenchTask.model_validate, excluded)
         self._neutral = NeutralScores(self._last_scores, tasks)
 
     def close(self) -> None:
@@ -219,13 +228,13 @@ def _absolute(path: str | PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def _runs_for(plans: list[dict[TerminalBenchTask, list[Job]]]) -> list[list[Job]]:
+def _runs_for(batches: list[dict[TerminalBenchTask, list[Job]]]) -> list[list[Job]]:
     """One candidate gets a run for each model and attempt. Several fill the slots better trial by trial."""
     runs: dict[object, list[Job]] = {}
-    for plan in plans:
-        for task, jobs in plan.items():
+    for jobs_of in batches:
+        for task, jobs in jobs_of.items():
             for attempt, job in enumerate(jobs):
-                runs.setdefault((task.model_name, attempt) if len(plans) == 1 else job, []).append(job)
+                runs.setdefault((task.model_name, attempt) if len(batches) == 1 else job, []).append(job)
     return list(runs.values())
 
 

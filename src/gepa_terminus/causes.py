@@ -9,6 +9,11 @@ type Outcome = Literal["solved", "failed", "ungraded"]
 
 
 class Cause(StrEnum):
+    """Why a trial ended as it did. Each cause has one outcome: solved, failed or ungraded.
+
+    Read it from `Trial.cause`, for example to tell a timeout from a wrong answer in a scoring function.
+    """
+
     PASSED = "passed"
     WRONG_ANSWER = "wrong_answer"
     TIMEOUT = "timeout"

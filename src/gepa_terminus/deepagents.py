@@ -20,8 +20,8 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import InstanceOf
 
-from gepa_terminus.harnesses.harbor.host.sandbox import ContextOverflowError, Sandbox
-from gepa_terminus.pricing import listing_of
+from gepa_terminus._pricing import listing_of
+from gepa_terminus.harnesses.harbor.host._sandbox import ContextOverflowError, Sandbox
 
 _FILE_ERRORS = {
     errno.ENOENT: "file_not_found",

@@ -1,20 +1,23 @@
 """One attempt at one task, the same whichever harness ran it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, model_validator
 
-from gepa_terminus.causes import RULES, Cause, Outcome, Rule
+from gepa_terminus._util.provider_errors import describe
+from gepa_terminus._util.redaction import redact
+from gepa_terminus._util.text import count, inert, plain
+from gepa_terminus.causes import RULES, Cause, Outcome, Rule, cause_of_provider_error
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.escapes import inert
-from gepa_terminus.redaction import redact
-from gepa_terminus.usage import Usage
+from gepa_terminus.usage import Spent, Usage
 
 _EVIDENCE_CHARS = 400
 _PLAIN_CAUSES = {"solved": Cause.PASSED, "failed": Cause.WRONG_ANSWER, "ungraded": Cause.UNFINISHED}
+
+_MOST_FLAGS = 5
 
 
 class Message(TypedDict):
@@ -23,7 +26,7 @@ class Message(TypedDict):
 
 
 class Check(BaseModel):
-    """One of the task's tests, with its assertion message if it failed."""
+    """One of a task's tests, with its assertion message if it failed. `Trial.checks` holds them."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -33,7 +36,10 @@ class Check(BaseModel):
 
 
 class Transcript(BaseModel):
-    """The bulky part of a trial, with secrets redacted."""
+    """The conversation and test output of a trial, which is what reflection reads.
+
+    A harness of your own gives one to each `Trial`. Ours have their secrets redacted.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -46,13 +52,13 @@ class Transcript(BaseModel):
 class Trial(BaseModel):
     """The result of one attempt at one task.
 
-    Readers give a `cause`, which decides the outcome. To make one up in a test, an outcome is enough:
+    A harness gives a `cause`, which decides the outcome. To make one up in a test, an outcome is enough:
 
     >>> Trial(task_id="hello-world", outcome="solved").reason
     'The tests passed.'
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     task_id: str
     cause: Cause
@@ -88,6 +94,16 @@ class Trial(BaseModel):
         if "reward" not in fields and (rule := RULES.get(fields.get("cause", ""))):
             fields["reward"] = {"solved": 1.0, "failed": 0.0}.get(rule.outcome)
         return fields
+
+    @field_serializer("usage_source", "transcript_source")
+    def _read_source(self, source: Any) -> Any:
+        return source() if callable(source) else source
+
+    @classmethod
+    def of_error(cls, task_id: str, error: BaseException) -> Trial:
+        """The trial that a model call's error ended before it cost anything. For a harness of your own."""
+        said = describe(error)
+        return cls(task_id=task_id, cause=cause_of_provider_error(said), evidence=said, usage=Usage())
 
     @property
     def rule(self) -> Rule:
@@ -139,3 +155,30 @@ class Trial(BaseModel):
 
     def __hash__(self) -> int:
         return hash((self.task_id, self.cause, self.path))
+
+
+class Totals(NamedTuple):
+    """How many trials have ended, and what they cost."""
+
+    trials: int = 0
+    ungraded: int = 0
+    usage: Usage = Usage()
+    spent: Spent = Spent()
+
+    @property
+    def graded(self) -> int:
+        return self.trials - self.ungraded
+
+    def plus(self, trial: Trial) -> Totals:
+        ungraded = self.ungraded + (trial.outcome == "ungraded")
+        return Totals(self.trials + 1, ungraded, self.usage + trial.usage, self.spent.plus(trial.usage))
+
+
+def say_flagged(trials: Iterable[Trial]) -> str:
+    """The trials that have a `flag`, for people to read. Empty if there is none."""
+    flagged = [f"{trial.task_id} ran `{trial.flag}`" for trial in trials if trial.flag]
+    shown = "; ".join(list(dict.fromkeys(flagged))[:_MOST_FLAGS])
+    return (
+        shown
+        and f"{count(len(flagged), 'trial')} went to the tests, the solution or the reward: {plain(shown)}."
+    )

@@ -1,10 +1,16 @@
 """Tokens and dollars."""
 
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
 from pydantic import BaseModel, ConfigDict
+
+from gepa_terminus._util.text import count
 
 
 class Usage(BaseModel):
-    """What model calls consumed. Usages add up: `sum(usages, Usage())`."""
+    """The tokens and dollars that model calls consumed. Usages add up: `sum(usages, Usage())`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -23,7 +29,7 @@ class Usage(BaseModel):
     @property
     def dollars(self) -> str:
         """The cost, for people to read."""
-        return "unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 0.1 else 2}f}"
+        return dollars(self.cost)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -33,3 +39,34 @@ class Usage(BaseModel):
             output_tokens=self.output_tokens + other.output_tokens,
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
+
+
+class Spent(NamedTuple):
+    """A sum of money: the dollars that some trials are known to have cost, and how many it leaves out."""
+
+    known: float = 0
+    left_out: int = 0
+
+    def plus(self, usage: Usage) -> Spent:
+        return Spent(self.known + (usage.cost or 0), self.left_out + (usage.cost is None))
+
+    @classmethod
+    def of(cls, usages: Iterable[Usage]) -> Spent:
+        return reduce(cls.plus, usages, cls())
+
+    @property
+    def amount(self) -> str:
+        if not self.left_out:
+            return dollars(self.known)
+        return f"at least {dollars(self.known)}" if self.known else "unknown"
+
+    @property
+    def gap(self) -> str:
+        return f"no cost is known for {count(self.left_out, 'trial')}" if self.left_out else ""
+
+    def __str__(self) -> str:
+        return f"{self.amount} ({self.gap})" if self.left_out else self.amount
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"

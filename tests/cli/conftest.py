@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import gepa_terminus
 from gepa_terminus import Usage
-from gepa_terminus.cli.app import app
-from gepa_terminus.reflection.lm import Reflector, Reply
+from gepa_terminus.cli._app import app
+from gepa_terminus.reflection._lm import Reflector, Reply
 from tests.support.fake_harness import FakeHarness, made_up, task_names
 
 

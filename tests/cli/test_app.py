@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from gepa_terminus.cli.app import app
+from gepa_terminus.cli._app import app
 from tests.support.scripted import MODEL
 
 

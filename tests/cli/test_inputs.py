@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepa_terminus import Price, write_task
-from gepa_terminus.cli import inputs
-from gepa_terminus.cli.setup import harness_for
+from gepa_terminus._util.files import read_prompt
+from gepa_terminus.cli import _inputs as inputs
+from gepa_terminus.cli._arguments import harness_for
 from tests.support.scripted import flag_task
 
 PADDING = st.text(" \t\u00a0", max_size=2)
@@ -21,11 +22,11 @@ def test_files_read_the_same_however_they_were_saved(tmp_path_factory, newline, 
         file.write_bytes((mark + newline.join(padded)).encode())
         return file
 
-    assert inputs.read_prompt(save("Sé {bref}.", "", "  # Look")) == "Sé {bref}.\n\n  # Look"
+    assert read_prompt(save("Sé {bref}.", "", "  # Look")) == "Sé {bref}.\n\n  # Look"
     assert inputs.read_task_list(save("# mine", f"{padding}a", "", "b-*  # slow")) == ["a", "b-*"]
 
 
-@pytest.mark.parametrize("read", [inputs.read_prompt, inputs.read_task_list])
+@pytest.mark.parametrize("read", [read_prompt, inputs.read_task_list])
 @pytest.mark.parametrize("content", ["é".encode("latin-1"), "a".encode("utf-16"), b"a\0b\0", b"", b" \r\n"])
 def test_a_file_that_is_not_text_or_is_empty_is_named(tmp_path, read, content):
     (tmp_path / "odd.txt").write_bytes(content)

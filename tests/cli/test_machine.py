@@ -7,16 +7,16 @@ import docker
 import pytest
 
 from gepa_terminus import BASE_IMAGE
-from gepa_terminus.cli.machine import compose_finding, networks_finding
-from gepa_terminus.demo.endpoint import error, serve
-from gepa_terminus.harnesses.machine import ledger
-from gepa_terminus.harnesses.tb.staging import OWNER_LABEL
+from gepa_terminus._doctor import compose_finding, networks_finding
+from gepa_terminus.demo._endpoint import error, serve
+from gepa_terminus.harnesses.docker import _leftovers as ledger
+from gepa_terminus.harnesses.tb._staging import OWNER_LABEL
 from tests.support.providers import refusing_format
 from tests.support.scripted import MODEL, PLANTED_KEY, ScriptedModel
 
 NOTE_AND_DIE = """
 import os, signal, sys
-from gepa_terminus.harnesses.machine import ledger
+from gepa_terminus.harnesses.docker import _leftovers as ledger
 ledger.note(ledger.Entry.model_validate_json(sys.argv[1]))
 os.kill(os.getpid(), signal.SIGKILL)
 """

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import RecordedRuns, TerminalBench, TerminusAdapter, read_run, write_task
-from gepa_terminus.harnesses.machine import ledger
-from gepa_terminus.progress import screens
+from gepa_terminus.harnesses.docker import _leftovers as ledger
+from gepa_terminus.progress import _display as screens
 from tests.support.kits import eventually, text_of, turn_of
 from tests.support.scripted import MODEL, act, flag_task, solve, tasks
 

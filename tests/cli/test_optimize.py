@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import Usage
-from gepa_terminus.reflection.lm import Reflector, Reply
+from gepa_terminus.reflection._lm import Reflector, Reply
 from tests.support.fake_harness import made_up
 from tests.support.scripted import MODEL, PLANTED_KEY
 

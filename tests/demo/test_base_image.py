@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from gepa_terminus.demo import base_image
-from gepa_terminus.demo.base_image import BASE_IMAGE, ensure_base_image
+from gepa_terminus.demo import _base_image as base_image
+from gepa_terminus.demo._base_image import BASE_IMAGE, ensure_base_image
 from gepa_terminus.errors import HarnessError
 
 

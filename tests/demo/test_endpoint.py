@@ -9,7 +9,7 @@ import httpx
 import openai
 import pytest
 
-from gepa_terminus.demo.endpoint import Reply, completion, error, serve
+from gepa_terminus.demo._endpoint import Reply, completion, error, serve
 
 HELLO = [{"role": "user", "content": "Hello there, stand-in."}]
 

@@ -10,11 +10,9 @@ from urllib.request import urlopen
 import pytest
 
 from gepa_terminus import HarnessError, TerminalBenchTask, split_tasks
-from gepa_terminus.demo.local.agent import SEED_PROMPT
-from gepa_terminus.demo.local.run import SHARES, local_adapter
-from gepa_terminus.demo.local.server import require_extra
-from gepa_terminus.demo.local.tasks import local_tasks
-from gepa_terminus.reflection.lm import Reflector
+from gepa_terminus.demo.local._run import SEED_PROMPT, SHARES, local_adapter, local_tasks
+from gepa_terminus.demo.local._server import require_extra
+from gepa_terminus.reflection._lm import Reflector
 from gepa_terminus.task import PROMPT
 from tests.support.fake_harness import FakeHarness
 
@@ -43,7 +41,7 @@ def test_each_task_fails_untouched_and_passes_with_its_solution(task, tmp_path):
 def smallest_model():
     try:
         require_extra()
-        from gepa_terminus.demo.local.weights import fetch
+        from gepa_terminus.demo.local._weights import fetch
 
         fetch(SMALLEST)
     except HarnessError as error:

@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from terminal_bench.agents.terminus_1 import CommandBatchResponse, Terminus
 from terminal_bench.agents.terminus_2.terminus_json_plain_parser import TerminusJSONPlainParser
 
-from gepa_terminus.demo.endpoint import Request
-from gepa_terminus.demo.habits import HABITS, habits_mentioned_in
-from gepa_terminus.demo.stand_in import respond
-from gepa_terminus.demo.stand_in_agent import MAX_WAITS
-from gepa_terminus.demo.starter import starters
+from gepa_terminus.demo._endpoint import Request
+from gepa_terminus.demo._stand_in import MAX_WAITS, respond
+from gepa_terminus.demo._starter import HABITS, habits_mentioned_in, starters
 
 SEED = "You are a careful terminal assistant. End each command with a newline. "
 SEED += "Check your work before you finish."

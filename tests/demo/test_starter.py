@@ -11,12 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gepa_terminus.demo.base_image import ensure_base_image
-from gepa_terminus.demo.endpoint import serve
-from gepa_terminus.demo.habits import HABITS, habits_mentioned_in
-from gepa_terminus.demo.stand_in import respond
-from gepa_terminus.demo.starter import starter_tasks, starters
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import write_task
+from gepa_terminus.demo._base_image import ensure_base_image
+from gepa_terminus.demo._endpoint import serve
+from gepa_terminus.demo._stand_in import respond
+from gepa_terminus.demo._starter import HABITS, habits_mentioned_in, starter_tasks, starters
 
 TASK_IDS = [task.task_id for task in starter_tasks()]
 

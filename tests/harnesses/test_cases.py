@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import read_run
-from gepa_terminus.harnesses.machine import mishaps
+from gepa_terminus.harnesses.docker import _faults as faults
 from gepa_terminus.report import load_report
 
 CASES = Path(__file__).parents[1] / "recorded/cases"
@@ -296,7 +296,7 @@ def test_hung_tests_earn_nothing_and_a_fault_of_the_machine_excuses_them(case):
     (folder / "verifier/test-stdout.txt").write_text("PASSED test_a.py::test_first\ncollected 1 item")
     [trial] = read_run(folder)
     assert (trial.outcome, trial.reward, trial.checks) == ("failed", 0, ())
-    mishaps.note(folder, mishaps.RESTARTED)
+    faults.note(folder, faults.RESTARTED)
     assert cause_in(folder) == "machine"
 
 

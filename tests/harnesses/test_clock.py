@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import tenacity
 
-from gepa_terminus.harnesses import clock
-from gepa_terminus.harnesses.clock import ALLOWANCE_SECONDS, AgentClock
+from gepa_terminus.harnesses import _clock as clock
+from gepa_terminus.harnesses._clock import ALLOWANCE_SECONDS, AgentClock
 
 
 class Time:

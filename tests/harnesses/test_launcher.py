@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gepa_terminus.harnesses.launcher import Call, Command, Launcher
+from gepa_terminus.harnesses._launcher import Call, Command, Launcher
 
 LAUNCHER = Launcher(preload="json")
 

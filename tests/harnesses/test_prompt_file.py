@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gepa_terminus import HarnessError
-from gepa_terminus.harnesses.prompt_file import hold, show
+from gepa_terminus.harnesses._prompt import hold, show
 
 
 def test_a_held_prompt_is_shared_and_never_overwritten(tmp_path):

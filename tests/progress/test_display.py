@@ -11,13 +11,12 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from gepa_terminus import compare, optimize
+from gepa_terminus._util.text import one_line
 from gepa_terminus.harnesses import Activity
-from gepa_terminus.progress import display as displaying
-from gepa_terminus.progress import screens
-from gepa_terminus.progress.display import display
-from gepa_terminus.progress.panel import panel, status_lines
-from gepa_terminus.progress.snapshot import Running, Snapshot
-from gepa_terminus.progress.text import one_line
+from gepa_terminus.progress import _display as displaying
+from gepa_terminus.progress import _display as screens
+from gepa_terminus.progress._display import display
+from gepa_terminus.progress._panel import Running, Snapshot, panel, status_lines
 from tests.support.fake_harness import fake_adapter, made_up, task_names
 from tests.support.scripted import PLANTED_KEY, tasks
 
@@ -146,7 +145,7 @@ def test_a_cost_with_unknown_parts_gives_the_known_part(capsys):
 def test_a_warning_is_shown_once_and_as_text(monkeypatch, capsys):
     log_only_to(monkeypatch)
     with display("", lambda: Snapshot("Title")):
-        logging.getLogger("gepa_terminus.rollouts").warning("It said %s", HOSTILE)
+        logging.getLogger("gepa_terminus.scheduler").warning("It said %s", HOSTILE)
     assert capsys.readouterr().err.count(one_line(HOSTILE)) == 1
     assert not logging.getLogger("gepa_terminus").handlers
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gepa_terminus.reflection.reply import Rejected
+from gepa_terminus.reflection._reply import Rejected
 from tests.reflection.test_proposer import propose
 
 

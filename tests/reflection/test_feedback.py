@@ -1,8 +1,8 @@
 import pytest
 
 from gepa_terminus import Cause, Check, Trial
-from gepa_terminus.harnesses.verifier_output import first_failure
-from gepa_terminus.reflection.feedback import explain
+from gepa_terminus.harnesses._test_output import first_failure
+from gepa_terminus.reflection._records import explain
 from gepa_terminus.trial import Transcript
 
 

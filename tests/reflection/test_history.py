@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gepa_terminus.reflection.history import condense, cut_middle
+from gepa_terminus.reflection._history import condense, cut_middle
 
 TASK = "Count the errors in /app/log and write the number to /app/count."
 PROMPT = "Look before you leap, and check your work before you finish."

@@ -1,12 +1,12 @@
 import pytest
 
 from gepa_terminus import Check
-from gepa_terminus.demo.endpoint import completion, error
-from gepa_terminus.reflection.leaks import LeakScreen
-from gepa_terminus.reflection.lm import Reflector
-from gepa_terminus.reflection.proposer import Proposer
-from gepa_terminus.reflection.reply import Rejected
-from gepa_terminus.reflection.request import Briefing, Edit, Example
+from gepa_terminus.demo._endpoint import completion, error
+from gepa_terminus.reflection._guards import LeakScreen
+from gepa_terminus.reflection._lm import Reflector
+from gepa_terminus.reflection._proposer import Proposer
+from gepa_terminus.reflection._reply import Rejected
+from gepa_terminus.reflection._request import Edit, Example, ReflectionInput
 from gepa_terminus.task import PROMPT, TaskInfo
 from tests.support.fake_harness import made_up
 from tests.support.scripted import MODEL, PLANTED_KEY
@@ -22,7 +22,7 @@ MESSAGE = "AssertionError: expected 48213 and 'Grand Total', and the file must e
 FAILURE = made_up(
     "count-orders", "wrong_answer", checks=(Check(name="test_total", passed=False, message=MESSAGE),)
 )
-BRIEFING = Briefing(PARENT, PROMPT, [Example(FAILURE, None)], [], "")
+BRIEFING = ReflectionInput(PARENT, PROMPT, [Example(FAILURE, None)], [], "")
 
 
 def proposer_of(lm=str):
@@ -80,7 +80,7 @@ def test_useless_proposals_are_rejected(addition, why):
 def test_the_request_has_the_edits_both_trials_and_the_limit():
     edit = Edit("Be careful.", "Be careful.\nWait longer.", kept=False, fixed=1, broke=2, same=3)
     example = Example(FAILURE, made_up("count-orders", "passed"))
-    request = proposer_of().request(Briefing(PARENT, PROMPT, [example], [edit], "it was empty")).text
+    request = proposer_of().request(ReflectionInput(PARENT, PROMPT, [example], [edit], "it was empty")).text
     assert f"````\n{PARENT[PROMPT]}\n````" in request
     assert request.count(PARENT[PROMPT]) == 1
     for text in (
@@ -119,7 +119,7 @@ def test_a_reply_without_token_counts_still_has_a_cost(model):
 
 
 def test_an_outage_is_waited_out_only_for_a_model_that_has_answered(model, monkeypatch):
-    monkeypatch.setattr("gepa_terminus.reflection.lm._FIRST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("gepa_terminus.reflection._lm._FIRST_PATIENCE_SECONDS", 0)
     proposer, outage = proposer_of(MODEL), error(503, "Overloaded.")
     replies = iter([outage, completion("One."), outage, completion("Two.")])
     model.respond = lambda _: next(replies)

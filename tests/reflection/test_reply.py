@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gepa_terminus.reflection.reply import Rejected, extract_prompt
+from gepa_terminus.reflection._reply import Rejected, extract_prompt
 
 PLAIN = "Read the task twice."
 WITH_CODE = (

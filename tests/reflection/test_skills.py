@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from gepa_terminus.reflection.records import records_for, trajectory_of
-from gepa_terminus.reflection.skills import describe_use
+from gepa_terminus.reflection._records import describe_use, records_for, trajectory_of
 from gepa_terminus.trial import Transcript, Trial
 
 SKILL = """\

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gepa_terminus.report.diff import diff
+from gepa_terminus.report._html import diff
 
 lines = st.lists(st.text("ab <", max_size=12), max_size=6).map(lambda some: "".join(f"{x}\n" for x in some))
 

@@ -1,8 +1,8 @@
 from gepa_terminus import Comparison, Usage
-from gepa_terminus.demo.run import STAND_IN
+from gepa_terminus.demo._run import STAND_IN
 from gepa_terminus.report import Report
-from gepa_terminus.report.chart import chart_of
-from gepa_terminus.report.findings import Contender, Entry, Findings, SearchState, Stage, Verdict
+from gepa_terminus.report._chart import chart_of
+from gepa_terminus.report._findings import Contender, Entry, Findings, SearchState, Stage, Verdict
 from tests.report.studies import shown
 from tests.support.fake_harness import made_up
 

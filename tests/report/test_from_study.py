@@ -7,9 +7,10 @@ import gepa
 import pytest
 
 from gepa_terminus import HarnessError, compare
+from gepa_terminus._events import Events
+from gepa_terminus.evaluation._compare import paired_jobs
 from gepa_terminus.report import load_report
-from gepa_terminus.search.compare import name_of_pair, paired_jobs, run_in_turns
-from gepa_terminus.search.journal import HELD_OUT
+from gepa_terminus.study._store import Purpose
 from gepa_terminus.task import PROMPT
 from tests.report.studies import NAMES, SEED, TEST, TRAIN, VAL, adapter_in, needs_habit, search, shown, teach
 from tests.support.scripted import tasks
@@ -66,8 +67,8 @@ def test_attempts_beyond_those_that_the_test_took_stay_out_of_its_verdict(finish
     attempts = result.comparison.baseline.trials // len(TEST) + 1
     with adapter_in(tmp_path, lambda prompt, task: "passed") as adapter:
         sides = {PROMPT: SEED}, result.best_candidate
-        purpose = f"{HELD_OUT}/{name_of_pair(sides)}"
-        run_in_turns(adapter, paired_jobs(adapter.pool, TEST[:2], sides, attempts, purpose))
+        jobs = paired_jobs(adapter.pool, TEST[:2], sides, attempts, Purpose.HELD_OUT)
+        adapter.pool.run(([job] for job in jobs), None, Events())
     report = load_report(tmp_path / "study")
     assert held_out(report) == result.comparison
     assert sum(row["stage"] == "earlier held-out" for row in report.as_dict()["trials"]) == 4

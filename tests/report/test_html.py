@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gepa_terminus.report import Report, load_report
-from gepa_terminus.report.findings import Contender, Entry, Stage
+from gepa_terminus.report._findings import Contender, Entry, Stage
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Transcript
 from tests.report.browser import CHROMIUM, MISSING, chromium

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from gepa_terminus import Trial, Usage
-from gepa_terminus.report.tally import Tally, solve_rate
+from gepa_terminus.report._tally import Tally, solve_rate
 
 OUTCOMES = {"+": "solved", "-": "failed", "?": "ungraded"}
 

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepa_terminus.report import Report
-from gepa_terminus.report.transcripts import fitted, packed_trials
+from gepa_terminus.report._transcripts import fitted, packed_trials
 from gepa_terminus.trial import Transcript
 from tests.support.fake_harness import made_up
 

@@ -4,8 +4,8 @@ import pytest
 
 from gepa_terminus import Price
 from gepa_terminus.task import PROMPT
-from tests.search.studies import NAMES, SEED, TEST, any_edit_helps, babbler, needs_habit, run
 from tests.support.fake_harness import fake_adapter, made_up
+from tests.support.studies import NAMES, SEED, TEST, any_edit_helps, babbler, needs_habit, run
 
 
 class Paid:

@@ -9,9 +9,21 @@ from hypothesis import strategies as st
 
 from gepa_terminus import BudgetError, HarnessError, ReflectionError, StudyError
 from gepa_terminus.task import PROMPT, TaskInfo
-from tests.search.studies import HABITS, NAMES, SEED, TEST, TRAIN, VAL, babbler, coin, needs_habit, run, teach
 from tests.support.fake_harness import fake_adapter, made_up
 from tests.support.scripted import tasks
+from tests.support.studies import (
+    HABITS,
+    NAMES,
+    SEED,
+    TEST,
+    TRAIN,
+    VAL,
+    babbler,
+    coin,
+    needs_habit,
+    run,
+    teach,
+)
 
 
 def test_it_learns_and_the_search_never_sees_the_held_out_tasks():

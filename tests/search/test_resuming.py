@@ -2,8 +2,8 @@ import pytest
 
 from gepa_terminus import HarnessError
 from gepa_terminus.task import PROMPT
-from tests.search.studies import NAMES, TEST, TRAIN, VAL, any_edit_helps, babbler, run
 from tests.support.fake_harness import fake_adapter
+from tests.support.studies import NAMES, TEST, TRAIN, VAL, any_edit_helps, babbler, run
 
 
 @pytest.mark.parametrize("broken", [[], NAMES[8:10], NAMES[14:16]])

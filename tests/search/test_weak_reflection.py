@@ -5,12 +5,12 @@ import re
 import pytest
 
 from gepa_terminus import HarnessError, ReflectionError
-from gepa_terminus.demo.endpoint import completion, error, serve
+from gepa_terminus.demo._endpoint import completion, error, serve
 from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Transcript
-from tests.search.studies import HABITS, SEED, needs_habit, run, teach
 from tests.support.fake_harness import fake_adapter, made_up
 from tests.support.scripted import MODEL, PLANTED_KEY, ScriptedModel
+from tests.support.studies import HABITS, SEED, needs_habit, run, teach
 
 THOUGHT = "I will list the folder first and then decide which of the files the job is about."
 SHORT = {"max_metric_calls": 45, "progress": False}
@@ -139,3 +139,10 @@ def test_transcripts_go_only_to_an_address_that_the_user_named(model, name, own_
     called, spared = (own, agents) if own_address else (agents, own)
     assert result.n_proposals and not model.requests and not spared.requests
     assert {request.body.get("temperature") for request in called.requests} == {temperature}
+
+
+def test_a_key_in_the_reflection_models_options_is_in_no_error(model):
+    key = "gateway-key-90d1c7e3a5b24f68"
+    model.respond = lambda request: error(401, f"Incorrect API key provided: {request.api_key}")
+    with pytest.raises(ReflectionError, match=r"provided: \[redacted\]"):
+        run(fake_adapter(needs_habit), "openai/gpt-5", reflection_kwargs={"api_key": key}, **SHORT)

@@ -3,7 +3,7 @@
 import threading
 
 from gepa_terminus import Check, TerminusAdapter, Trial, Usage
-from gepa_terminus.harnesses.datasets import require_known
+from gepa_terminus._util.arguments import require_known
 from gepa_terminus.task import PROMPT, TaskInfo
 from gepa_terminus.trial import Transcript
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from gepa_terminus.harnesses.harbor.authoring import write_task
+from gepa_terminus import write_task
 from tests.support.scripted import flag_task
 
 
@@ -12,14 +12,14 @@ def append(path, text):
 
 def rewarded_task(dataset, task_id, rewards):
     """A task whose tests print nothing, and write these rewards as JSON."""
-    folder = write_task(flag_task(task_id), dataset)
+    folder = write_task(flag_task(task_id), dataset, "harbor")
     (folder / "tests/test.sh").write_text(f"#!/bin/bash\necho '{rewards}' > /logs/verifier/reward.json\n")
     return folder
 
 
 def two_step_task(dataset, task_id, **fields):
     """The first step asks for the flag, and the second for a file called second."""
-    folder = write_task(flag_task(task_id, **fields), dataset)
+    folder = write_task(flag_task(task_id, **fields), dataset, "harbor")
     for name in ("first", "second"):
         step = folder / "steps" / name
         shutil.copytree(folder / "tests", step / "tests")

@@ -4,15 +4,14 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import docker
 import yaml
 
-from gepa_terminus import BASE_IMAGE, Harbor, TerminalBench, TerminusAdapter
-from gepa_terminus.harnesses.harbor import authoring as harbor_authoring
-from gepa_terminus.harnesses.tb import authoring as tb_authoring
+from gepa_terminus import BASE_IMAGE, Harbor, TerminalBench, TerminusAdapter, write_task
 
 
 class Kit(NamedTuple):
@@ -37,8 +36,8 @@ class Kit(NamedTuple):
 
 
 KITS = {
-    "tb": Kit(tb_authoring.write_task, TerminalBench, "docker-compose.yaml"),
-    "harbor": Kit(harbor_authoring.write_task, Harbor, "environment/docker-compose.yaml"),
+    "tb": Kit(write_task, TerminalBench, "docker-compose.yaml"),
+    "harbor": Kit(partial(write_task, harness="harbor"), Harbor, "environment/docker-compose.yaml"),
 }
 
 

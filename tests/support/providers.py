@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from gepa_terminus.demo.endpoint import Reply, error
+from gepa_terminus.demo._endpoint import Reply, error
 
 _LINES = (Path(__file__).parents[1] / "recorded/provider-errors.jsonl").read_text().splitlines()
 _CLAUDE = "anthropic/claude-sonnet-4-5"

@@ -3,8 +3,8 @@
 import json
 
 from gepa_terminus import TerminalBenchTask
-from gepa_terminus.blueprint import TaskBlueprint
-from gepa_terminus.demo.base_image import BASE_IMAGE
+from gepa_terminus.demo._base_image import BASE_IMAGE
+from gepa_terminus.task import TaskBlueprint
 
 MODEL = "openai/gpt-4o-mini"
 PLANTED_KEY = "planted-key-7f3a9c1e5b2d8046"
@@ -31,7 +31,9 @@ def tasks(*task_ids, model_name=MODEL):
 
 
 def act(request, keys="", *, done=False, seconds=0.3):
-    """A reply that types `keys`, in the format of whichever Terminus is asking."""
+    """A reply that types `keys`, in the format of whichever agent is asking."""
+    if "keystrokes" not in request.messages[0]["content"]:
+        return f"```bash\n{keys}```"
     if "state_analysis" in request.messages[0]["content"]:
         commands = (
             [{"keystrokes": keys, "is_blocking": True, "timeout_sec": max(seconds, 10)}] if keys else []

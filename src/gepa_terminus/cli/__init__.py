@@ -1,1 +1,1 @@
-"""The `gepa-terminus` command. Each subcommand imports the library only once it runs, so help is instant."""
+"""The `gepa-terminus` command. It uses the library's public names, which load on first use."""

@@ -1,3 +1,3 @@
-from gepa_terminus.cli.app import app
+from gepa_terminus.cli._app import app
 
 app(prog_name="gepa-terminus")

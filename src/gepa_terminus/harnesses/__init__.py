@@ -1,5 +1,6 @@
 """What a harness is to the rest of the library. Only the folders below know a harness's formats."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -7,19 +8,23 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from gepa_terminus.harnesses.meter import Meter
+from gepa_terminus.harnesses._meter import Meter
 from gepa_terminus.task import Candidate, TaskInfo
 from gepa_terminus.trial import Trial
 
 
 @dataclass(frozen=True)
 class Run:
-    """One trial of each of some distinct tasks, under one candidate, on one model."""
+    """A request to a harness: one trial of each of some distinct tasks, under one candidate, on one model.
+
+    You meet one only in the `run` method of a harness of your own.
+    """
 
     candidate: Candidate
     model_name: str
     task_ids: tuple[str, ...]
     slots: int
+    """How many of the trials may run at once."""
     folder: Path
     """Where the results go: absolute, uniquely named and not there yet."""
     prompt_path: Path
@@ -32,15 +37,25 @@ class Run:
 
 
 class Harness(Protocol):
+    """What runs trials: a dataset, an agent and their sandboxes. Subclass it for a harness of your own.
+
+    Only `tasks`, `settings` and `run` are required. The pool adds retries, the study, the budget and the
+    display. examples/own_harness.py is a whole one.
+    """
+
+    @abstractmethod
     def tasks(self) -> Mapping[str, TaskInfo]:
         """The dataset's tasks by id."""
 
     def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
         """Raise, before anything is spent, if these could not run. Called often, so quick after the first."""
+        return
 
+    @abstractmethod
     def settings(self) -> Mapping[str, Any]:
         """Everything but the candidate, task and model that bears on a result, ready for JSON."""
 
+    @abstractmethod
     def run(self, run: Run) -> Generator[Trial, None, Any]:
         """Yield each task's trial as it ends. Several threads may be in here at once.
 
@@ -51,6 +66,7 @@ class Harness(Protocol):
 
     def close(self) -> None:
         """Release what is held between runs. The harness may be used again afterwards."""
+        return
 
 
 class Controls(NamedTuple):
@@ -104,3 +120,19 @@ class HasCommand(Protocol):
 
     def command(self, model_name: str, prompt_path: str | PathLike[str]) -> str:
         """The shell command that runs the dataset under the prompt in a file. `ValueError` if none can."""
+
+
+@runtime_checkable
+class HasControls(Protocol):
+    """Optional: a harness whose tasks `check_tasks` can check."""
+
+    def controls(self) -> Controls:
+        """New harnesses on the same tasks and sandboxes. Its own agent is not loaded."""
+
+
+@runtime_checkable
+class HasCapacity(Protocol):
+    """Optional: a harness whose machine holds only so many sandboxes."""
+
+    def found_no_room(self, trial: Trial) -> bool:
+        """Whether the trial failed to start for that reason, so that it should wait for another to end."""

@@ -1,5 +1,5 @@
 """What a study or a run found: in the terminal, as CSV or JSON, and as one HTML file."""
 
-from gepa_terminus.report.report import Report, load_report
+from gepa_terminus.report._report import Report, load_report
 
 __all__ = ["Report", "load_report"]

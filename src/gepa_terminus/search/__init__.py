@@ -1,1 +1,1 @@
-"""`optimize` and `compare`: which trials to pay for, and what they show."""
+"""`optimize` and its strategies."""

@@ -82,7 +82,7 @@ def test_the_agents_that_we_hold_to_a_version_install_the_one_asked_for(tmp_path
     from harbor.environments.base import ExecResult
     from harbor.models.trial.config import AgentConfig
 
-    from gepa_terminus.harnesses.harbor.agent_version import REINSTALLABLE, ask_for_version, installed_version
+    from gepa_terminus.harnesses.harbor._driver import REINSTALLABLE, ask_for_version, installed_version
 
     def agent_called(name, **options):
         config = AgentConfig(name=name, model_name=MODEL, kwargs=options)

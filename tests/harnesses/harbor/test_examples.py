@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 from harbor.models.trajectories import Trajectory
 
-from gepa_terminus import Harbor, HarnessError, HostAgent, TerminusAdapter
-from gepa_terminus.demo.endpoint import completion
-from gepa_terminus.harnesses.harbor.authoring import write_task
+from gepa_terminus import Harbor, HarnessError, HostAgent, TerminusAdapter, write_task
+from gepa_terminus.demo._endpoint import completion
 from tests.support.kits import files_holding, text_of, turn_of
 from tests.support.scripted import MODEL, PLANTED_KEY, flag_task, tasks
 
@@ -21,7 +20,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 def example(name, **fields):
     for task_id in ("one", "two"):
-        write_task(flag_task(task_id, **fields), "dataset")
+        write_task(flag_task(task_id, **fields), "dataset", "harbor")
     return runpy.run_path(str(EXAMPLES / f"harbor_{name}.py"))
 
 
@@ -121,7 +120,7 @@ def test_the_deep_agent_in_the_docs_runs(model):
     exec(page.rpartition("```python\n")[2].partition("```")[0], snippet)
     turns = [call("execute", command="touch flag"), "Done."]
     model.respond = lambda request: turns[turn_of(request)]
-    write_task(flag_task(), "dataset")
+    write_task(flag_task(), "dataset", "harbor")
     adapter = TerminusAdapter(harness=Harbor("dataset", agent=HostAgent(snippet["agent"])), max_retries=0)
     [output] = adapter.evaluate(tasks("flag"), {"instruction_prompt": "Be {brief}."}).outputs
     assert (output["outcome"], len(model.requests)) == ("solved", 2), output

@@ -10,8 +10,8 @@ from types import ModuleType
 import pytest
 
 import gepa_terminus
-from gepa_terminus.harnesses.digests import is_uncheckable, method_of
-from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint
+from gepa_terminus.harnesses._agent_source import is_uncheckable, method_of
+from gepa_terminus.harnesses.harbor.host._fingerprint import fingerprint
 
 SCRIPT = '''
 import abc, argparse, collections, contextlib, dataclasses, datetime, decimal, enum, functools, json, logging
@@ -199,7 +199,7 @@ import sys, types
 for name in ("", ".harnesses", ".harnesses.harbor", ".harnesses.harbor.host"):
     sys.modules["gepa_terminus" + name] = package = types.ModuleType("gepa_terminus" + name)
     package.__path__ = [sys.argv[1] + name.replace(".", "/")]
-from gepa_terminus.harnesses.harbor.host.fingerprint import fingerprint
+from gepa_terminus.harnesses.harbor.host._fingerprint import fingerprint
 """
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gepa_terminus import Cause, Harbor, HarnessError, HostAgent, TerminusAdapter, Usage, read_run
-from gepa_terminus.demo.endpoint import error
+from gepa_terminus import Cause, Harbor, HarnessError, HostAgent, TerminusAdapter, Usage, read_run, write_task
+from gepa_terminus.demo._endpoint import error
 from gepa_terminus.harnesses import Run
-from gepa_terminus.harnesses.harbor.authoring import write_task
 from tests.support.harbor_tasks import two_step_task
 from tests.support.kits import by_task, eventually, processes_in, sandboxes_of
 from tests.support.scripted import MODEL, flag_task, tasks
@@ -26,7 +25,7 @@ def run(functions, candidate=SEED, *, seconds=None, components=(), **options):
 
     for name in functions:
         if not Path("dataset", name).exists():
-            write_task(flag_task(name, agent_seconds=(seconds or {}).get(name, 120)), "dataset")
+            write_task(flag_task(name, agent_seconds=(seconds or {}).get(name, 120)), "dataset", "harbor")
     harness = Harbor("dataset", agent=HostAgent(agent, components=components), **options)
     TerminusAdapter(n_concurrent=4, harness=harness, max_retries=0).evaluate(tasks(*functions), candidate)
     return {trial.task_id: trial for trial in read_run("runs")}
@@ -155,7 +154,7 @@ def test_cancelling_kills_the_function(workspace):
         Path("draft").rename("pid")
         sandbox.execute("sleep 600")
 
-    write_task(flag_task(), "dataset")
+    write_task(flag_task(), "dataset", "harbor")
     order = Run(SEED, MODEL, ("flag",), 1, workspace / "runs/job", workspace / "prompt.txt")
     threading.Thread(target=lambda: (eventually((workspace / "pid").exists), order.cancelled.set())).start()
     [trial] = Harbor("dataset", agent=HostAgent(waits)).run(order)

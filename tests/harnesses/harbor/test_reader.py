@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gepa_terminus import Cause, Usage, read_run
-from gepa_terminus.harnesses.harbor.reader import RewardKeyError
+from gepa_terminus.harnesses.harbor._reader import RewardKeyError
 
 LONG_NAME = "a-task-whose-name-is-too-long-for-a-trial-name"
 SOLVED = "a-task"

@@ -8,10 +8,9 @@ import subprocess
 
 import pytest
 
-from gepa_terminus import Harbor, HarnessError, TerminalBenchTask, TerminusAdapter
-from gepa_terminus.demo.starter import starter_tasks
-from gepa_terminus.harnesses.harbor.attempt import trial_name
-from gepa_terminus.harnesses.harbor.authoring import write_task
+from gepa_terminus import Harbor, HarnessError, TerminalBenchTask, TerminusAdapter, write_task
+from gepa_terminus.demo._starter import starter_tasks
+from gepa_terminus.harnesses.harbor._process import trial_name
 from tests.support.harbor_tasks import append, two_step_task
 from tests.support.scripted import PLANTED_KEY, flag_task, tasks
 
@@ -21,12 +20,12 @@ SEED = {"instruction_prompt": "Work carefully."}
 
 @pytest.fixture
 def dataset(workspace):
-    return write_task(flag_task(), workspace / "dataset").parent
+    return write_task(flag_task(), workspace / "dataset", "harbor").parent
 
 
 def test_harbor_accepts_every_starter_task_and_we_read_back_what_was_written(workspace, caplog):
     for blueprint in starter_tasks():
-        write_task(blueprint, "starters")
+        write_task(blueprint, "starters", "harbor")
     harness = Harbor("starters", environment=FARAWAY)
     harness.check(SEED, list(harness.tasks()))
     assert not caplog.records
@@ -44,11 +43,11 @@ def test_a_multi_step_task_is_described_whole_and_a_canary_is_left_out(dataset):
 
 
 def test_a_task_without_a_time_limit_has_a_watchdog_once_it_is_given_one(workspace):
-    config = write_task(flag_task(agent_seconds=77, test_seconds=10), "dataset") / "task.toml"
+    config = write_task(flag_task(agent_seconds=77, test_seconds=10), "dataset", "harbor") / "task.toml"
     config.write_text(re.sub(r"timeout_sec = 77.*", "", config.read_text()))
     for agent, allowed in (({}, None), ({"override_timeout_sec": 3600}, 3610)):
         harness = Harbor("dataset", environment=FARAWAY, trial_config={"agent": agent})
-        assert harness._inspect().longest_seconds == {"flag": allowed}
+        assert harness._agent_info().longest_seconds == {"flag": allowed}
 
 
 @pytest.mark.parametrize(
@@ -64,7 +63,7 @@ def test_a_malformed_task_is_named_and_ungraded(dataset, caplog, missing):
 
 
 def test_a_task_that_needs_a_gpu_is_refused_by_name_and_the_others_are_not(dataset):
-    append(write_task(flag_task("train"), dataset) / "task.toml", "[environment]\ngpus = 1\n")
+    append(write_task(flag_task("train"), dataset, "harbor") / "task.toml", "[environment]\ngpus = 1\n")
     harness = Harbor(dataset, environment=FARAWAY)
     harness.check(SEED, ["flag"])
     with pytest.raises(HarnessError, match="train needs a GPU"):

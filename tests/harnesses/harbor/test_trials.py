@@ -12,11 +12,19 @@ from pathlib import Path
 import pytest
 from harbor.environments.definition import environment_content_hash
 
-from gepa_terminus import Cause, Harbor, HarnessError, TerminusAdapter, read_run, read_skills, write_skills
-from gepa_terminus.demo.base_image import BASE_IMAGE
-from gepa_terminus.demo.endpoint import completion, error
+from gepa_terminus import (
+    Cause,
+    Harbor,
+    HarnessError,
+    TerminusAdapter,
+    read_run,
+    read_skills,
+    write_skills,
+    write_task,
+)
+from gepa_terminus.demo._base_image import BASE_IMAGE
+from gepa_terminus.demo._endpoint import completion, error
 from gepa_terminus.harnesses import Run
-from gepa_terminus.harnesses.harbor.authoring import write_task
 from tests.support.harbor_tasks import append, rewarded_task, two_step_task
 from tests.support.kits import by_id, by_task, eventually, sandboxes_of, text_of, turn_of
 from tests.support.scripted import MODEL, act, flag_task, give_up, solve, tasks
@@ -37,7 +45,7 @@ A flag is set with `touch flag`, and nothing else.
 
 def adapter_for(*blueprints, **options):
     for blueprint in blueprints:
-        write_task(blueprint, "dataset")
+        write_task(blueprint, "dataset", "harbor")
     return TerminusAdapter(harness=Harbor("dataset", **options), max_retries=0)
 
 
@@ -72,7 +80,7 @@ def test_a_skill_reaches_terminus_in_an_environment_without_mounts(model, worksp
 def test_a_remote_sandbox_is_given_back_after_kill_9_and_the_study_keeps_the_cost(model, workspace):
     answered = threading.Event()
     model.respond = lambda request: answered.wait(120) and "" if turn_of(request) else act(request, "ls\n")
-    write_task(flag_task(), "dataset")
+    write_task(flag_task(), "dataset", "harbor")
     script = f"""
 from gepa_terminus import *
 harness = Harbor("dataset", environment="{PARTS}:Faraway")
@@ -116,7 +124,7 @@ def test_an_installed_agent_gets_the_prompt_unchanged_through_its_template(works
 
 
 def test_a_study_keeps_its_installed_agent_at_the_first_version(workspace):
-    write_task(flag_task(), "dataset")
+    write_task(flag_task(), "dataset", "harbor")
     harness = Harbor("dataset", agent=f"{PARTS}:Updated")
 
     def version_run(study, latest):
@@ -225,8 +233,10 @@ def test_tasks_of_every_shape_run_and_open_in_harbors_viewer(model, workspace):
     rewarded_task("dataset", "keys", '{"reward": 1, "style": 0.25}').rename("dataset/-Odd name*")
     helper = {"build": ".", "command": "sleep 600", "volumes": ["kept:/kept"]}
     compose = json.dumps({"services": {"helper": helper}, "volumes": {"kept": None}})
-    (write_task(flag_task("sidecar"), "dataset") / "environment/docker-compose.yaml").write_text(compose)
-    apart = write_task(flag_task("apart"), "dataset")
+    (write_task(flag_task("sidecar"), "dataset", "harbor") / "environment/docker-compose.yaml").write_text(
+        compose
+    )
+    apart = write_task(flag_task("apart"), "dataset", "harbor")
     (apart / "tests/Dockerfile").write_text(f"FROM {BASE_IMAGE}\nCOPY . /tests\n")
     settings = (apart / "task.toml").read_text()
     (apart / "task.toml").write_text(f'artifacts = ["/app/flag"]\n{settings}environment_mode = "separate"\n')
@@ -285,14 +295,14 @@ def test_cancelling_gives_what_was_spent_and_starts_no_more(model, workspace):
 def test_a_gpu_task_is_refused_on_an_engine_without_one():
     if "nvidia" in subprocess.check_output(["docker", "info"], text=True).lower():
         pytest.skip("this engine has a GPU")
-    append(write_task(flag_task("train"), "dataset") / "task.toml", "[environment]\ngpus = 1\n")
+    append(write_task(flag_task("train"), "dataset", "harbor") / "task.toml", "[environment]\ngpus = 1\n")
     with pytest.raises(HarnessError, match="train needs a GPU"):
         adapter_for(flag_task()).evaluate(tasks("flag", "train"), SEED)
 
 
 def test_the_stated_command_runs_our_agent_under_harbor_itself(model, workspace):
     (workspace / "best prompt.txt").write_text(AWKWARD)
-    (write_task(flag_task(), "dataset") / "environment/docker-compose.yaml").write_text(
+    (write_task(flag_task(), "dataset", "harbor") / "environment/docker-compose.yaml").write_text(
         "services: {main: {stop_grace_period: 0s}}"
     )
     command = Harbor("dataset", agent_kwargs={"max_turns": 5}).command(MODEL, "best prompt.txt")

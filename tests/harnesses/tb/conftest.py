@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gepa_terminus import TerminalBench, TerminusAdapter
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import TerminalBench, TerminusAdapter, write_task
 
 TESTS = Path(__file__).parents[2]
 

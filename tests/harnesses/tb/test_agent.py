@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gepa_terminus import Cause, HarnessError, read_run
-from gepa_terminus.demo.endpoint import Reply, completion, error
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import Cause, HarnessError, read_run, write_task
+from gepa_terminus.demo._endpoint import Reply, completion, error
 from tests.support.kits import by_id, by_task, task_of, text_of, turn_of
 from tests.support.scripted import MODEL, act, flag_task, give_up, solve, tasks
 

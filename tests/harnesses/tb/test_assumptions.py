@@ -8,9 +8,9 @@ import os
 
 import pytest
 
+from gepa_terminus._util.provider_errors import describe
 from gepa_terminus.causes import Cause, cause_of_provider_error
-from gepa_terminus.demo.endpoint import error
-from gepa_terminus.harnesses.clock import describe
+from gepa_terminus.demo._endpoint import error
 from tests.support.scripted import MODEL
 
 pytestmark = [pytest.mark.engine, pytest.mark.filterwarnings("ignore")]  # The libraries warn on import.
@@ -24,8 +24,8 @@ def test_terminal_bench_has_what_we_subclass_and_replace():
     from terminal_bench.registry.client import RegistryClient
     from terminal_bench.terminal.tmux_session import TmuxSession
 
-    from gepa_terminus.harnesses.tb.dataset import cache_folder
-    from gepa_terminus.harnesses.tb.run_log import MODEL_ERROR
+    from gepa_terminus.harnesses.tb._dataset import cache_folder
+    from gepa_terminus.harnesses.tb._logs import MODEL_ERROR
 
     one, two = Terminus(MODEL), Terminus2(MODEL)
     for agent in (one, two):

@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 from terminal_bench.handlers.trial_handler import Task, TaskPaths
 
-from gepa_terminus.blueprint import TaskBlueprint
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import write_task
+from gepa_terminus.task import TaskBlueprint
 
 AWKWARD = "yes: {braces} $HOME \\n 'single' \"double\" 世界 🙂\n  # indented\n"
 
@@ -69,5 +69,5 @@ def test_a_bad_blueprint_is_refused_by_field(change):
 
 
 def test_writing_tasks_does_not_load_tb():
-    code = "import sys, gepa_terminus.harnesses.tb.authoring; print('terminal_bench' in sys.modules)"
+    code = "import sys, gepa_terminus.harnesses._authoring; print('terminal_bench' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from gepa_terminus import TerminusAdapter
-from gepa_terminus.harnesses.tb.collisions import write_overrides
+from gepa_terminus.harnesses.tb._staging import write_overrides
 from tests.support.kits import KITS
 from tests.support.scripted import act, flag_task, tasks
 

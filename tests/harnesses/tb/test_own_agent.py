@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gepa_terminus import Cause, HarnessError, read_run
-from gepa_terminus.demo.endpoint import error
+from gepa_terminus.demo._endpoint import error
 from tests.support.kits import by_task, eventually, files_holding, task_of, text_of, turn_of
 from tests.support.scripted import PLANTED_KEY, act, flag_task, give_up, solve, tasks
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepa_terminus import Cause, Usage, get_results, read_run
-from gepa_terminus.reflection.records import records_for, trajectory_of
+from gepa_terminus.reflection._records import records_for, trajectory_of
 from tests.support.reruns import rerun
 from tests.support.scripted import MODEL, PLANTED_KEY
 

@@ -9,9 +9,16 @@ import docker
 import pytest
 import yaml
 
-from gepa_terminus import HarnessError, TerminalBench, TerminusAdapter, get_results, read_run, run_agent_tb
-from gepa_terminus.demo.base_image import BASE_IMAGE
-from gepa_terminus.harnesses.tb.authoring import write_task
+from gepa_terminus import (
+    HarnessError,
+    TerminalBench,
+    TerminusAdapter,
+    get_results,
+    read_run,
+    run_agent_tb,
+    write_task,
+)
+from gepa_terminus.demo._base_image import BASE_IMAGE
 from tests.support.kits import by_id, by_task, sandboxes_of, still_on_engine, task_of, text_of
 from tests.support.scripted import MODEL, act, flag_task, give_up, solve, tasks
 

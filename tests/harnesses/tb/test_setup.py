@@ -7,12 +7,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gepa_terminus import HarnessError, TerminalBench, run_agent_tb
-from gepa_terminus.harnesses.digests import digest_of
-from gepa_terminus.harnesses.tb.authoring import write_task
-from gepa_terminus.harnesses.tb.dataset import require_runnable
-from gepa_terminus.harnesses.tb.setup import agent_arguments
-from gepa_terminus.harnesses.tb.staging import longest_trial, stage_task
+from gepa_terminus import HarnessError, TerminalBench, run_agent_tb, write_task
+from gepa_terminus._util.hashing import digest_of
+from gepa_terminus.harnesses.tb._dataset import require_runnable
+from gepa_terminus.harnesses.tb._runner import agent_arguments
+from gepa_terminus.harnesses.tb._staging import longest_trial, stage_task
 from tests.support.scripted import MODEL, flag_task
 
 pytestmark = pytest.mark.usefixtures("workspace")

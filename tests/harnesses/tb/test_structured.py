@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from terminal_bench.agents.terminus_1 import CommandBatchResponse
 
-from gepa_terminus.demo.endpoint import error
-from gepa_terminus.harnesses.clock import AgentClock
-from gepa_terminus.harnesses.tb import structured
-from gepa_terminus.harnesses.tb.model import SupervisedModel
+from gepa_terminus.demo._endpoint import error
+from gepa_terminus.harnesses._clock import AgentClock
+from gepa_terminus.harnesses.tb import _model as structured
+from gepa_terminus.harnesses.tb._model import SupervisedModel
 from tests.support.kits import KITS, text_of
 from tests.support.providers import refusing_format
 from tests.support.scripted import MODEL, flag_task, solve, tasks

@@ -1,4 +1,4 @@
-"""Harbor's Docker environment, less the waits that outlast a short trial."""
+"""Harbor's Docker environment, less the waits that outlast a short trial. Studies hold this path."""
 
 import asyncio
 import os
@@ -14,10 +14,9 @@ from harbor.environments.docker.docker import DockerEnvironment
 from harbor.models.task.config import EnvironmentConfig
 from harbor.utils.env import is_sensitive_env_key
 
-from gepa_terminus.harnesses.machine.engine import docker
-from gepa_terminus.harnesses.machine.images import build_of
-from gepa_terminus.harnesses.machine.leftovers import PROJECT_LABEL, remove_labelled
-from gepa_terminus.harnesses.machine.witness import Witness
+from gepa_terminus.harnesses.docker._engine import build_of, docker
+from gepa_terminus.harnesses.docker._faults import SandboxMonitor
+from gepa_terminus.harnesses.docker._leftovers import PROJECT_LABEL, remove_labelled
 
 
 class LocalDocker(DockerEnvironment):
@@ -26,7 +25,7 @@ class LocalDocker(DockerEnvironment):
     def __init__(self, environment_dir: Path, *, task_env_config: EnvironmentConfig, **options: Any) -> None:
         self._repository, reusable = build_of(environment_dir)
         self._container = ""
-        self._witness: Witness | None = None
+        self._monitor: SandboxMonitor | None = None
         image = f"{self._repository}:main"
         # A Compose file may build from anywhere, so only Compose can tell whether its images are current.
         plain = not (environment_dir / "docker-compose.yaml").exists() and not options.get(
@@ -53,7 +52,7 @@ class LocalDocker(DockerEnvironment):
                 yaml.safe_dump({"services": services}, overlay)
             self.extra_docker_compose_paths.append(Path(overlay.name))
         await super().start(force_build)
-        self._witness = Witness(self._project, await self._main(), self.trial_paths.trial_dir)
+        self._monitor = SandboxMonitor(self._project, await self._main(), self.trial_paths.trial_dir)
 
     def _unnamed_builds(self, builds_main: bool) -> list[str]:
         services: dict[str, dict[str, Any]] = {"main": {"build": "."}} if builds_main else {}
@@ -64,16 +63,16 @@ class LocalDocker(DockerEnvironment):
                 services[name] = services.get(name, {}) | (service or {})
         return [name for name, service in services.items() if service.get("build") and "image" not in service]
 
-    async def _dismiss_witness(self) -> None:
-        if self._witness:
-            await asyncio.to_thread(self._witness.close)
+    async def _close_monitor(self) -> None:
+        if self._monitor:
+            await asyncio.to_thread(self._monitor.close)
 
     async def stop_service(self, service: str) -> None:
-        await self._dismiss_witness()
+        await self._close_monitor()
         await super().stop_service(service)
 
     async def stop(self, delete: bool) -> None:
-        await self._dismiss_witness()
+        await self._close_monitor()
         if self.auto_mounting:
             await self.prepare_logs_for_host()
         await asyncio.to_thread(remove_labelled, PROJECT_LABEL, self._project.__eq__)

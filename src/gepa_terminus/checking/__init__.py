@@ -1,1 +1,0 @@
-"""Finds the broken tasks of a dataset, with no model."""

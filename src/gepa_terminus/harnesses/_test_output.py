@@ -1,0 +1,101 @@
+"""Finds the lines that matter in what a task's tests printed."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from gepa_terminus._util.redaction import redact
+from gepa_terminus._util.text import ESCAPE_CODES
+from gepa_terminus.causes import RULES, Cause
+from gepa_terminus.trial import Check, Transcript
+
+_MESSAGE_LINES = 6
+_MESSAGE_CHARS = 500
+_NAME_CHARS = 200
+_HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
+_WORKINGS = re.compile(r"\+\s+(where|and) |assert (not )?(False|True|None)$")
+"""Lines of pytest's that add nothing to the message above them."""
+_TROUBLE = re.compile(
+    r"error|not found|no such file|no module named|could not|cannot|failed|denied|killed|timed out", re.I
+)
+
+_TESTS_BEGAN = re.compile(r"test session starts|^collect(ing \.\.\.|ed \d)", re.M)
+_INSTALLING = re.compile(
+    r"\s*((Get|Hit|Ign|Err):\d+ http|\d+% \[(Connecting|Waiting|Working)|Reading package lists"
+    r"|(Unpacking|Setting up) \S+ \(|[Dd]ownloading (uv \d|\S+ .*\([\d.]+ ?[kKMG]i?B\))"
+    r"|WARNING: Retrying \(Retry)"
+)
+_LOOKS_ONLY = re.compile(r"(ls|pwd|cat|head|wc)( [\w./ *-]*)?")
+
+
+def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Check, ...]:
+    """Each verdict as a `Check`, the failed ones with their assertion message from pytest's output."""
+    messages = _failure_messages(output) if not all(verdicts.values()) else {}
+    return tuple(
+        Check(name=name, passed=True)
+        if passed
+        else Check(name=redact(name)[:_NAME_CHARS], passed=False, message=_message_for(name, messages))
+        for name, passed in verdicts.items()
+    )
+
+
+def _message_for(name: str, messages: Mapping[str, str]) -> str:
+    # A heading spells Class::test as Class.test, and may give a file by another path.
+    dotted = name.replace("::", ".")
+    message = messages.get(dotted) or messages.get(dotted.rpartition("/")[2], "")
+    return redact(message)[:_MESSAGE_CHARS]
+
+
+def _failure_messages(output: str) -> dict[str, str]:
+    raised: dict[str, list[str]] = {}
+    summarized: dict[str, str] = {}
+    name, in_error = "", False
+    for line in ESCAPE_CODES.sub("", output).splitlines():
+        if not line.startswith(("_", "E", "FAILED ")):
+            in_error = False
+            continue
+        if line.startswith("_") and (heading := _HEADING.fullmatch(line[:1000])):
+            name = heading[1].rpartition("/")[2] if heading[1].endswith(".py") else heading[1]
+        elif line.startswith(("FAILED ", "ERROR ")):
+            test, _, message = line.partition(" ")[2].partition(" - ")
+            summarized[test.split("::", 1)[-1].replace("::", ".")] = message
+        is_error = line == "E" or line.startswith("E  ")
+        if is_error and not in_error:
+            raised[name] = []  # Of chained exceptions, the last is the one that failed the test.
+        if is_error and (said := line[1:].strip()) and not (raised[name] and _WORKINGS.match(said)):
+            raised[name].append(said)
+        in_error = is_error
+    return summarized | {name: "\n".join(lines[:_MESSAGE_LINES]) for name, lines in raised.items() if lines}
+
+
+def first_failure(checks: tuple[Check, ...]) -> str:
+    """The first failed check in one line; empty if none failed."""
+    failed = next((check for check in checks if not check.passed), None)
+    if failed is None:
+        return ""
+    return f"{failed.name} - {failed.message.splitlines()[0]}" if failed.message else f"{failed.name} failed"
+
+
+def telling_line(output: str) -> str:
+    """The last line that reports trouble, or else the last line."""
+    lines = [line for line in output.splitlines() if line.strip()][-200:]
+    return next((line for line in reversed(lines) if _TROUBLE.search(line)), lines[-1] if lines else "")
+
+
+def cause_of_late_tests(agent_ending: Cause, output: str, transcript: Callable[[], Transcript]) -> Cause:
+    """`TESTS_HUNG`, which is a failure, unless the agent cannot have been the cause: `TESTS_TIMEOUT`."""
+    if RULES[agent_ending].outcome == "ungraded" or _still_installing(output):
+        return Cause.TESTS_TIMEOUT
+    # Both clocks ran out in a sandbox that nobody had changed, so it is the sandbox that stalled.
+    if agent_ending is Cause.TIMEOUT and _only_looked(transcript().actions):
+        return Cause.TESTS_TIMEOUT
+    return Cause.TESTS_HUNG
+
+
+def _still_installing(output: str) -> bool:
+    last_line = output.rstrip().rpartition("\n")[2]
+    return bool(_INSTALLING.match(last_line[:1000])) and not _TESTS_BEGAN.search(output)
+
+
+def _only_looked(actions: list[str]) -> bool:
+    commands = [line.strip() for action in actions for line in action.splitlines() if line.strip()]
+    return bool(commands) and all(map(_LOOKS_ONLY.fullmatch, commands))

@@ -1,0 +1,1 @@
+"""All that knows the Docker engine: its faults, and what a run leaves on it."""

@@ -1,1 +1,0 @@
-"""Gets trials run: one pool of slots, retries, and the study that keeps what was paid for."""

@@ -1,0 +1,1 @@
+"""Gets trials run: the pool of slots, retries, the throttle and the budget."""

@@ -1,0 +1,275 @@
+"""One call of `optimize`: its checks and plan, then the search, then the held-out test."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gepa import GEPAResult
+
+from gepa_terminus._comparison import Comparison, likely_detectable
+from gepa_terminus._events import Events, SearchEnded
+from gepa_terminus._util.arguments import require_at_least
+from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.errors import BudgetError, raise_if_out_of_room
+from gepa_terminus.evaluation._held_out import HeldOutTest
+from gepa_terminus.evaluation._plan import Plan, seconds_per_trial
+from gepa_terminus.evaluation._splits import families_of, require_disjoint
+from gepa_terminus.evaluation._tuned import leave_out, remember, tuned_on
+from gepa_terminus.reflection._guards import LeakScreen
+from gepa_terminus.reflection._lm import ReflectionLM, Reflector, options_for
+from gepa_terminus.reflection._proposer import Proposer
+from gepa_terminus.scheduler._budget import Budget, with_retries
+from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
+from gepa_terminus.search._gepa_strategy import GEPA
+from gepa_terminus.search._race_strategy import RACE
+from gepa_terminus.search._results import Coverage, Results
+from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
+from gepa_terminus.study._checkpoint import SEED, Checkpoint, Checkpointer, Manifest
+from gepa_terminus.study._store import Purpose
+from gepa_terminus.task import CandidateLike, TerminalBenchTask, as_candidate
+from gepa_terminus.trial import Trial, say_flagged
+from gepa_terminus.usage import Spent, Usage
+
+STRATEGIES = {"race": RACE, "gepa": GEPA}
+_PROMPT_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `optimize` found: the winner, its held-out verdict and the cost. `print` it for a summary."""
+
+    best_candidate: dict[str, str]
+    best_score: float
+    """The winner's mean validation score. It was chosen on those tasks, so only `comparison` shows a gain."""
+    comparison: Comparison | None
+    """The winner against the seed on the held-out tasks. None without a test set."""
+    usage: Usage
+    """Of all trials, and of reflection as far as it reports a cost."""
+    reflection_usage: Usage
+    """Its cost is None where the reflection model reports none."""
+    n_trials: int
+    n_ungraded: int
+    n_proposals: int
+    stop_reason: str
+    flagged: tuple[Trial, ...] = field(repr=False)
+    """The trials whose commands went to the tests, the solution or the reward. Each one's `flag` says how."""
+    gepa_result: GEPAResult = field(repr=False)
+    spent: Spent = field(repr=False)
+    """The part of the cost that is known."""
+
+    def __str__(self) -> str:
+        verdict = f"Held-out verdict, {self.comparison}" if self.comparison else "No test set, so no verdict."
+        uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
+        return (
+            f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
+            f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}.\n"
+            f"{say_flagged(self.flagged)}"
+        ).strip()
+
+
+class Optimization:
+    """One optimization: the search, then the held-out test. The constructor only validates."""
+
+    def __init__(
+        self,
+        seed_candidate: CandidateLike,
+        sets: Mapping[str, Iterable[TerminalBenchTask]],
+        *,
+        adapter: TerminusAdapter,
+        strategy: str,
+        reflection_lm: ReflectionLM,
+        reflection_kwargs: Mapping[str, Any],
+        limits: tuple[int | None, float | None],
+        max_prompt_chars: int | None,
+    ) -> None:
+        tasks = {name: sorted(set(it), key=lambda t: (t.task_id, t.model_name)) for name, it in sets.items()}
+        train, val, test = tasks.values()
+        if limits == (None, None):
+            raise ValueError("Give max_metric_calls, max_cost or both: a search does not stop by itself.")
+        if not (train and val):
+            raise ValueError("trainset and valset each need at least one task.")
+        seed, harness = as_candidate(seed_candidate), adapter.harness
+        families = families_of({task.task_id for task in train + val + test}, harness.tasks())
+        require_disjoint(tasks, families)
+        max_chars = max_prompt_chars or max([_PROMPT_CHARS, *(len(text) * 5 // 4 for text in seed.values())])
+        require_at_least(1, max_prompt_chars=max_chars)
+        self._adapter, self._strategy = adapter, STRATEGIES[strategy]
+        self._models = {task.model_name for task in train + val + test}
+        options = options_for(
+            reflection_lm, reflection_kwargs, self._models, getattr(harness, "agent_kwargs", {})
+        )
+        self._reflector = Reflector(reflection_lm, adapter.pool.prices, options)
+        self._budget = Budget(*limits, harness, self._models, adapter.pool.prices)
+        adapter.check(seed, train + val + test)
+
+        tuned = self._tuned_on(seed_candidate, {task.task_id for task in test})
+        test = tasks["testset"] = [task for task in test if task.task_id not in tuned]
+        settings = {**harness.settings(), "scoring": adapter.score.__name__, "n_attempts": adapter.n_attempts}
+        manifest = Manifest(seed=seed, sets=tasks, settings=settings, strategy=strategy, tuned=sorted(tuned))
+        self._checkpointer = Checkpointer(adapter.study, manifest, *limits)
+        self._checkpoint, self._stored = self._checkpointer.checkpoint, self._checkpointer.stored
+        self._lineage = self._checkpoint.lineage
+        if adapter.study:
+            adapter.study.keep_families(families)
+        self._results = Results(self._lineage, train, val, adapter.score)
+        self._coverage = Coverage(self._results, adapter.n_attempts)
+        needed = (
+            2 * with_retries(self._coverage.validation_size)
+            + self._strategy.training_trials * adapter.n_attempts
+        )
+        self._fewest_trials = needed + with_retries(2 * len(test))
+        self._test = HeldOutTest(
+            adapter.pool,
+            test,
+            seed,
+            self._budget,
+            needed_by_search=needed,
+            stored=self._stored,
+            families=families,
+        )
+        self._recall()
+        self._require_one_proposal()
+        self._proposer = Proposer(
+            self._reflector,
+            LeakScreen(harness.tasks()[task.task_id] for task in train + val),
+            max_chars=max_chars,
+            record_chars=adapter.record_chars,
+            check=lambda candidate: harness.check(candidate, []),
+        )
+
+    def _tuned_on(self, seed: CandidateLike, test_ids: set[str]) -> set[str]:
+        """The held-out tasks that the seed has seen. A study keeps to what it found when it began."""
+        begun = self._adapter.study and Checkpoint.read(self._adapter.study)
+        tuned = set(begun.manifest.tuned) if begun else tuned_on(test_ids, [seed], self._adapter)
+        self._warnings = [] if begun else leave_out(tuned, test_ids)
+        return tuned
+
+    def _recall(self) -> None:
+        """Take up the trials and the spending of the study's earlier processes."""
+        checkpoint, study = self._checkpoint, self._adapter.study
+        cells = {
+            study.key(proposal.candidate, task, Purpose.SEARCH): (number, place)
+            for number, proposal in enumerate(self._lineage.proposals)
+            for place, task in enumerate(self._results.tasks)
+            if study
+        }
+        faults: Counter[tuple[int, int]] = Counter()
+        for row, (key, _, purpose, _, trial) in enumerate(self._stored):
+            if key in cells:
+                self._results.add(*cells[key], trial)
+                faults[cells[key]] += trial.outcome == "ungraded"
+            if row >= checkpoint.manifest.earlier_trials and purpose.startswith(
+                (Purpose.SEARCH, Purpose.HELD_OUT)
+            ):
+                self._budget.recall(trial)
+        self._budget.charge_reflection(self._lineage.reflection_usage, count=self._n_proposals)
+        # Ungraded tasks run again only if the leader could be validated even should they come out so again.
+        unvalidated = [(c, task) for c in {SEED, checkpoint.leader} for task in self._coverage.unvalidated(c)]
+        too_dear = sum(1 + faults[cell] for cell in unvalidated) > self._budget.left - self._test.least
+        if checkpoint.ending or (self._n_proposals and too_dear):
+            for cell in +faults:
+                self._coverage.give_up(*cell)
+
+    @property
+    def _n_proposals(self) -> int:
+        return len(self._lineage.proposals) - 1
+
+    def _require_one_proposal(self) -> None:
+        budget, needed = self._budget, self._fewest_trials
+        if self._n_proposals or self._checkpoint.ending or budget.total >= needed:
+            return
+        cost = needed * max(budget.trial_cost, budget.typical_trial_cost * (not budget.trials))
+        raise BudgetError(
+            f"The budget is too small for a single proposal. That takes {needed} trials"
+            f"{f', about ${cost:.2f}' if budget.max_cost else ''}: the seed and one candidate on "
+            f"{len(self._results.val)} validation and {len(self._test.tasks)} held-out tasks, and a few "
+            "training trials. Raise the budget, or use fewer tasks."
+        )
+
+    def plan(self) -> Plan:
+        budget, test, slots = self._budget, self._test, self._adapter.n_concurrent
+        trial_cost = budget.trial_cost if budget.trials else budget.typical_trial_cost
+        by_cost = int(budget.max_cost // trial_cost) if budget.max_cost and trial_cost else None
+        trials = min((limit for limit in (budget.max_trials, by_cost) if limit is not None), default=None)
+        attempts = test.attempts(trials or 0)
+        seen = (row.trial.seconds for row in self._stored)
+        seconds = seconds_per_trial(self._adapter.harness, [*self._results.tasks, *test.tasks], seen)
+        further = max((trials or 0) - self._fewest_trials - 2 * len(test.tasks) * (attempts - 1), 0)
+        return Plan(
+            n_train=len(self._results.train),
+            n_val=len(self._results.val),
+            test_ids=tuple(task.task_id for task in test.tasks),
+            n_test=len(test.tasks),
+            test_attempts=attempts,
+            max_trials=budget.max_trials,
+            max_cost=budget.max_cost,
+            trials=trials,
+            trial_cost=trial_cost if budget.priced else None,
+            cost=trials * trial_cost if budget.priced and trials is not None else None,
+            hours=None if trials is None else max(trials - budget.trials, 0) * seconds / slots / 3600,
+            detectable=likely_detectable(test.n_independent, attempts) if test.tasks else None,
+            n_concurrent=slots,
+            fewest_trials=self._fewest_trials,
+            proposals=None if trials is None else 1 + further // self._strategy.trials_per_proposal,
+            trials_done=budget.trials,
+            reflection_counted=self._reflector.reports_cost,
+            warnings=tuple(self._warnings),
+        )
+
+    def run(self, events: Events, seed: int, options: Mapping[str, Any]) -> Result:
+        checkpoint, budget = self._checkpoint, self._budget
+        events.subscribe(self._checkpointer)
+        remember(self._adapter, checkpoint)
+        if self._reflector.name and not checkpoint.ending:
+            usage = self._reflector.probe(is_agent=self._reflector.name in self._models)
+            budget.charge_reflection(usage, count=0)
+            self._lineage.charge(usage)
+        try:
+            search = self._search(events, seed, options)
+            ending = checkpoint.ending
+            assert ending
+            winner = self._lineage.proposals[ending.winner].candidate
+            result = gepa_result(search, seed)
+            comparison = self._test.run(winner, ending, events)
+        except BaseException as error:
+            raise_if_out_of_room(error)
+            if not self._adapter.study and checkpoint.leader != SEED:
+                best = self._lineage.proposals[checkpoint.leader].candidate
+                error.add_note(f"With a study_dir this search could go on. Its leader, untested, was {best}")
+            raise
+        reflection, totals = self._lineage.reflection_usage, budget.totals
+        return Result(
+            best_candidate=dict(winner),
+            best_score=self._results.val_mean(ending.winner),
+            comparison=comparison,
+            usage=totals.usage + reflection.model_copy(update={"cost": reflection.cost or 0}),
+            reflection_usage=reflection,
+            n_trials=budget.trials,
+            n_ungraded=totals.ungraded,
+            n_proposals=self._n_proposals,
+            stop_reason=ending.stop_reason,
+            flagged=tuple(budget.flagged),
+            gepa_result=result,
+            spent=totals.spent._replace(known=totals.spent.known + (reflection.cost or 0)),
+        )
+
+    def _search(self, events: Events, seed: int, options: Mapping[str, Any]) -> Search:
+        pool, budget, ending = self._adapter.pool, self._budget, self._checkpoint.ending
+        with pool.group(budget, events) as group:
+            search = Search(pool, group, budget, self._test, self._results, self._coverage, self._proposer)
+            search.set_leader(self._checkpoint.leader)
+            if ending:  # It is only retold.
+                with reporting(search, {name: options[name] for name in options.keys() & REPORTING_OPTIONS}):
+                    events.emit(
+                        SearchEnded(ending.winner, ending.stop_reason, ending.cut_short, ending.test_attempts)
+                    )
+                return search
+            self._strategy.run(search, seed, options)
+        any_tried = any(map(self._results.tried, range(1, len(self._lineage.proposals))))
+        if self._coverage.unvalidated(SEED) or (search.stop_reason == BUDGET_SPENT and not any_tried):
+            raise budget.too_small()
+        attempts = self._test.affordable_attempts(self._lineage.proposals[search.leader].candidate)
+        cut_short = search.stop_reason not in (BUDGET_SPENT, NOTHING_TO_LEARN)
+        events.emit(SearchEnded(search.leader, search.stop_reason, cut_short, attempts))
+        return search

@@ -1,0 +1,1 @@
+"""The study: a folder that keeps every trial, and the checkpoint of a search."""

@@ -1,0 +1,241 @@
+"""What `optimize` keeps in a study, beside the trials, so that the same call can carry on."""
+
+import logging
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from gepa_terminus import _events as events
+from gepa_terminus._util.files import write_atomically
+from gepa_terminus._util.hashing import hash_of
+from gepa_terminus.errors import StudyError
+from gepa_terminus.harnesses._agent_source import is_uncheckable
+from gepa_terminus.study._identity import ADDRESS
+from gepa_terminus.study._rekeying import AGENT_SOURCE
+from gepa_terminus.study._store import StudyReader
+from gepa_terminus.study._study import Study
+from gepa_terminus.task import PROMPT, Candidate, TerminalBenchTask
+from gepa_terminus.usage import Usage
+
+logger = logging.getLogger(__name__)
+
+SEED = 0
+
+
+class Proposal(BaseModel):
+    """A candidate and where it came from. Its number is its place in the lineage."""
+
+    candidate: dict[str, str]
+    parent: int | None = None
+    merged_with: int | None = None
+    component: str = ""
+    shown: list[int] = []
+    """The training tasks that it was written from, by their place in the training set."""
+    reply: str = ""
+    status: Literal["racing", "accepted", "dropped"] = "racing"
+    reason: str = ""
+    trials_spent: int = 0
+    """By the whole search, when this was accepted or dropped."""
+    reopened_after: int | None = None
+    """How many trials it had had when, dropped, it was proposed again and given its second race."""
+
+    @property
+    def parents(self) -> list[int]:
+        return [number for number in (self.parent, self.merged_with) if number is not None]
+
+
+class Lineage(BaseModel):
+    """The candidates of a search, from the seed on, and what has been decided about them."""
+
+    proposals: list[Proposal]
+    decided: list[int] = []
+    """The proposals that are no longer racing, in the order settled. One that raced twice is in twice."""
+    reflection_usage: Usage = Usage()
+
+    def line_of(self, number: int) -> list[int]:
+        """This proposal, its parent, and so on back to the seed."""
+        line = [number]
+        while (parent := self.proposals[line[-1]].parent) is not None:
+            line.append(parent)
+        return line
+
+    def with_status(self, status: str) -> list[int]:
+        return [number for number, proposal in enumerate(self.proposals) if proposal.status == status]
+
+    def accepted(self) -> list[int]:
+        """The seed, and then the others in the order in which they were accepted."""
+        last_decided = list(dict.fromkeys(reversed(self.decided)))[::-1]
+        return [SEED, *(number for number in last_decided if self.proposals[number].status == "accepted")]
+
+    def number_of(self, candidate: Candidate) -> int | None:
+        return next((number for number, it in enumerate(self.proposals) if it.candidate == candidate), None)
+
+    def decide(self, number: int, accepted: bool, reason: str, trials_spent: int) -> None:
+        proposal = self.proposals[number]
+        proposal.status = "accepted" if accepted else "dropped"
+        proposal.reason, proposal.trials_spent = reason, trials_spent
+        self.decided.append(number)
+
+    def reopen(self, number: int, shown: list[int], n_trials: int) -> None:
+        proposal = self.proposals[number]
+        proposal.status, proposal.reopened_after = "racing", n_trials
+        proposal.shown = list(dict.fromkeys(shown + proposal.shown))
+
+    def charge(self, usage: Usage) -> None:
+        self.reflection_usage += usage
+
+
+class Manifest(BaseModel):
+    """What a study's search is about. None of it may change."""
+
+    seed: dict[str, str]
+    sets: dict[str, list[TerminalBenchTask]]
+    settings: dict[str, Any]
+    strategy: str = "race"
+    tuned: list[str] = []
+    """The tasks that were given for the test, and left out because the seed had been tuned on them."""
+    task_digests: dict[str, str] = {}
+    differences: dict[str, dict[str, str]] = {}
+    """By model, what the study first found otherwise under these settings."""
+    earlier_trials: int = 0
+    """How many trials the study held when the search began. Its budget is not charged for those."""
+
+    def changes_in(self, new: Manifest) -> list[str]:
+        changes = ["the seed candidate"] * (self.seed != new.seed)
+        for name, tasks in self.sets.items():
+            for field, label in (("task_id", "tasks"), ("model_name", "model")):
+                before, now = ({getattr(task, field) for task in side} for side in (tasks, new.sets[name]))
+                if before != now:
+                    changes.append(f"the {name}'s {label} ({', '.join(sorted(before ^ now)[:10])})")
+        if not changes and self.sets != new.sets:
+            changes.append("which model runs which task")
+        if edited := [
+            t for t, digest in self.task_digests.items() if new.task_digests.get(t, digest) != digest
+        ]:
+            changes.append(f"the files of {', '.join(edited[:10])}")
+        old_settings, settings = (it.settings | {"strategy": it.strategy} for it in (self, new))
+        names = sorted(old_settings.keys() | settings.keys())
+        return changes + [
+            f"the {n}" for n in names if hash_of(old_settings.get(n)) != hash_of(settings.get(n))
+        ]
+
+    def differences_in(self, new: Manifest) -> list[str]:
+        sides = ((self.differences.get(model, {}), now) for model, now in new.differences.items())
+        return sorted({name for before, now in sides for name, _ in before.items() ^ now.items()})
+
+
+class SearchEnding(BaseModel):
+    """The search's decision, fixed before the held-out test starts."""
+
+    winner: int
+    stop_reason: str
+    test_attempts: int
+    max_metric_calls: int | None
+    max_cost: float | None
+    tested: bool = False
+    cut_short: bool = False
+    """Something other than its budget stopped the search, so the same call carries on with it."""
+
+    def stands(self, max_metric_calls: int | None, max_cost: float | None) -> bool:
+        limits = (self.max_metric_calls, max_metric_calls), (self.max_cost, max_cost)
+        raised = any(old is not None and (new is None or new > old) for old, new in limits)
+        return not raised and not (self.cut_short and self.tested)
+
+
+class Checkpoint(BaseModel):
+    """All that a search knows beyond its trials. It is the study's note `optimize`."""
+
+    manifest: Manifest
+    lineage: Lineage
+    leader: int = SEED
+    ending: SearchEnding | None = None
+
+    @classmethod
+    def read(cls, study: StudyReader) -> Checkpoint | None:
+        stored = study.note("optimize")
+        return stored and cls.model_validate(stored)
+
+
+class Checkpointer:
+    """A subscriber that keeps a search's checkpoint current, and saves it if there is a study.
+
+    The constructor takes up the study's checkpoint, and raises if that is of another search.
+    """
+
+    def __init__(
+        self, study: Study | None, manifest: Manifest, max_trials: int | None, max_cost: float | None
+    ) -> None:
+        self._study, self._limits = study, {"max_metric_calls": max_trials, "max_cost": max_cost}
+        self._agent_unchecked = self._saved = False
+        if study:
+            tasks = [task for tasks in manifest.sets.values() for task in tasks]
+            manifest.task_digests = {
+                name: study.task_digest(name) for name in sorted({t.task_id for t in tasks})
+            }
+            self._require_same_search(study, manifest)
+            manifest.differences = {
+                name: study.differences(name) for name in sorted({t.model_name for t in tasks})
+            }
+        self.stored = study.trials() if study else []
+        manifest.earlier_trials = len(self.stored)
+        lineage = Lineage(proposals=[Proposal(candidate=manifest.seed, status="accepted")])
+        self.checkpoint = (study and Checkpoint.read(study)) or Checkpoint(manifest=manifest, lineage=lineage)
+        if study:
+            _require_none(self.checkpoint.manifest.differences_in(manifest), study)
+        if self.checkpoint.ending and not self.checkpoint.ending.stands(max_trials, max_cost):
+            self.checkpoint.ending = None
+            if study and self._agent_unchecked:
+                raise study.uncheckable()
+
+    def _require_same_search(self, study: Study, manifest: Manifest) -> None:
+        """A finished search is retold even if its agent cannot be checked."""
+        current = manifest.settings.get(AGENT_SOURCE, "")
+        if begun := Checkpoint.read(study):
+            stored = begun.manifest.settings.get(AGENT_SOURCE, "")
+            if uncheckable := is_uncheckable(stored, current):
+                manifest = manifest.model_copy(
+                    update={"settings": manifest.settings | {AGENT_SOURCE: stored}}
+                )
+            _require_none(begun.manifest.changes_in(manifest), study)
+            if uncheckable and begun.ending and begun.ending.tested and not study.agent_unchanged:
+                logger.warning("The study's result is for the agent as it was then, which cannot be checked.")
+                study.view_as(begun.manifest.settings)
+                self._agent_unchecked = True
+                return
+        study.identify_agent()
+        if (begun := Checkpoint.read(study)) and begun.manifest.settings.get(AGENT_SOURCE, "") != current:
+            _require_none([f"the {AGENT_SOURCE}"], study)
+
+    def __call__(self, event: events.Event) -> None:
+        checkpoint = self.checkpoint
+        match event:
+            case events.StandingsChanged(leader) if leader != checkpoint.leader or not self._saved:
+                checkpoint.leader = leader
+                self._write_leader()
+            case events.SearchEnded() if not checkpoint.ending:
+                checkpoint.ending = SearchEnding.model_validate(vars(event) | self._limits)
+            case events.HeldOutTestEnded(final) if checkpoint.ending:
+                checkpoint.ending.tested = final
+            case events.Reflected() | events.Proposed() | events.Decided():
+                pass
+            case _:
+                return
+        self._saved = True
+        if self._study:
+            self._study.set_note("optimize", checkpoint.model_dump(mode="json"))
+
+    def _write_leader(self) -> None:
+        leader = self.checkpoint.lineage.proposals[self.checkpoint.leader]
+        for component, text in leader.candidate.items() if self._study else ():
+            assert self._study
+            name = "best_prompt.txt" if component == PROMPT else f"best/{component}"
+            write_atomically(self._study.folder / name, text.encode())
+
+
+def _require_none(changes: list[str], study: Study) -> None:
+    if changes:
+        same = " If the same model has only moved, give agent_unchanged=True once." * (changes == [ADDRESS])
+        raise StudyError(
+            f"The study {study.folder} was begun differently, and its scores would not mix. Changed: "
+            f"{'; '.join(changes)}. Restore that, or use a new study_dir.{same}"
+        )
