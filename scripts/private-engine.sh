@@ -33,7 +33,7 @@ start_engine() {
 
     start_daemon
     quietly docker import --change 'CMD ["bash"]' "$root_filesystem" \
-        "$(sed -n 's/^BASE_IMAGE = "\(.*\)"$/\1/p' "$DEMO/base_image.py")"
+        "$(sed -n 's/^BASE_IMAGE = "\(.*\)"$/\1/p' "$DEMO/_base_image.py")"
 }
 
 get_programs() {
