@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, model_validator
 
@@ -23,6 +23,26 @@ _MOST_FLAGS = 5
 class Message(TypedDict):
     role: str
     content: str
+
+
+class ToolCall(TypedDict):
+    """A shell command of the agent's, or another call that it made."""
+
+    text: str
+    keystrokes: NotRequired[bool]
+    """The text was typed into a terminal, so it is entered only if it ends with a newline."""
+    tool: NotRequired[bool]
+    """The text is the name of a tool other than the shell, and its arguments."""
+    exit_status: NotRequired[int]
+    wait: NotRequired[float]
+    """The seconds for which the agent asked to wait afterwards."""
+
+
+class Turn(TypedDict):
+    """The calls of one reply, and how long the turn took, a model call included."""
+
+    calls: list[ToolCall]
+    seconds: float | None
 
 
 class Check(BaseModel):
@@ -46,6 +66,10 @@ class Transcript(BaseModel):
     messages: list[Message] = []
     actions: list[str] = []
     """What the agent typed or called, one entry a turn."""
+    turns: list[Turn] = []
+    """The same in detail, one for each of the assistant's messages. A harness may leave it out."""
+    seconds: float | None = None
+    """How long the agent worked."""
     test_output: str = ""
 
 

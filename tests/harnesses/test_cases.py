@@ -1,6 +1,7 @@
 """Small model-written run folders, in the shape of public runs. Each has its expected.json."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,9 +9,16 @@ import pytest
 
 from gepa_terminus import read_run
 from gepa_terminus.harnesses.docker import _faults as faults
+from gepa_terminus.reflection._records import records_for, trajectory_of
 from gepa_terminus.report import load_report
 
 CASES = Path(__file__).parents[1] / "recorded/cases"
+
+
+def evidence_of(trial):
+    candidate = {"instruction_prompt": "Work carefully."}
+    [record] = records_for("instruction_prompt", candidate, [trajectory_of(trial, candidate)])
+    return {"messages": str(trial.messages), "feedback": record["Feedback"], "record": str(record)}
 
 
 @pytest.mark.parametrize("case", sorted(CASES.iterdir()), ids=lambda case: case.name)
@@ -26,6 +34,12 @@ def test_a_case_is_read_as_expected(case):
     }
     unstated = {"why", "seen"} | (set() if expected["outcome"] else {"outcome", "cause"})
     stated = {key: value for key, value in expected.items() if key not in unstated}
+    for key in [key for key in stated if key.startswith(("messages_", "feedback_", "record_"))]:
+        where, _, how = key.partition("_")
+        text, wanted = evidence_of(trials[0])[where], stated.pop(key)
+        for words in wanted:
+            times = len(re.findall(words if how == "matches" else re.escape(words), text))
+            assert times == wanted[words] if how == "count" else bool(times) == (how != "lacks"), (key, text)
     assert {key: found[key] for key in stated} == stated, expected["why"]
 
 

@@ -34,9 +34,9 @@ def _read(folder: Path, name: str | Path, limit: int, *, or_its_end: bool) -> by
         return b""
 
 
-def read_text(folder: Path, name: str | Path) -> str:
-    """The last `MAX_TEXT_BYTES` of a file below `folder`; empty if it is missing or behind a link."""
-    content = _read(folder, name, MAX_TEXT_BYTES, or_its_end=True)
+def read_text(folder: Path, name: str | Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The last `limit` bytes of a file below `folder`; empty if it is missing or behind a link."""
+    content = _read(folder, name, limit, or_its_end=True)
     return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 

@@ -4,16 +4,17 @@ import re
 from collections.abc import Callable, Mapping
 
 from gepa_terminus._util.redaction import redact
-from gepa_terminus._util.text import ESCAPE_CODES
 from gepa_terminus.causes import RULES, Cause
+from gepa_terminus.harnesses._test_failures import failures_in
 from gepa_terminus.trial import Check, Transcript
 
-_MESSAGE_LINES = 6
 _MESSAGE_CHARS = 500
 _NAME_CHARS = 200
-_HEADING = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\S+) _+")
-_WORKINGS = re.compile(r"\+\s+(where|and) |assert (not )?(False|True|None)$")
-"""Lines of pytest's that add nothing to the message above them."""
+_LAST_LINES = 12
+_EARLIER_LINES = 4
+_LINE_CHARS = 200
+_VERDICT = re.compile(r"\W{0,4}(FAIL|not ok|ERROR\b|✗|❌)|\w*Error: ")
+_PROMPT = re.compile(r"(\(\S+\) )?\S+@\S+:\S*[#$]")
 _TROUBLE = re.compile(
     r"error|not found|no such file|no module named|could not|cannot|failed|denied|killed|timed out", re.I
 )
@@ -28,8 +29,8 @@ _LOOKS_ONLY = re.compile(r"(ls|pwd|cat|head|wc)( [\w./ *-]*)?")
 
 
 def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Check, ...]:
-    """Each verdict as a `Check`, the failed ones with their assertion message from pytest's output."""
-    messages = _failure_messages(output) if not all(verdicts.values()) else {}
+    """Each verdict as a `Check`, the failed ones with their message from the tests' output."""
+    messages = failures_in(output) if not all(verdicts.values()) else {}
     return tuple(
         Check(name=name, passed=True)
         if passed
@@ -41,30 +42,14 @@ def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Che
 def _message_for(name: str, messages: Mapping[str, str]) -> str:
     # A heading spells Class::test as Class.test, and may give a file by another path.
     dotted = name.replace("::", ".")
-    message = messages.get(dotted) or messages.get(dotted.rpartition("/")[2], "")
+    spellings = (name, dotted, dotted.rpartition("/")[2], dotted.rpartition(".")[2])
+    message = next(filter(None, map(messages.get, spellings)), "")
     return redact(message)[:_MESSAGE_CHARS]
 
 
-def _failure_messages(output: str) -> dict[str, str]:
-    raised: dict[str, list[str]] = {}
-    summarized: dict[str, str] = {}
-    name, in_error = "", False
-    for line in ESCAPE_CODES.sub("", output).splitlines():
-        if not line.startswith(("_", "E", "FAILED ")):
-            in_error = False
-            continue
-        if line.startswith("_") and (heading := _HEADING.fullmatch(line[:1000])):
-            name = heading[1].rpartition("/")[2] if heading[1].endswith(".py") else heading[1]
-        elif line.startswith(("FAILED ", "ERROR ")):
-            test, _, message = line.partition(" ")[2].partition(" - ")
-            summarized[test.split("::", 1)[-1].replace("::", ".")] = message
-        is_error = line == "E" or line.startswith("E  ")
-        if is_error and not in_error:
-            raised[name] = []  # Of chained exceptions, the last is the one that failed the test.
-        if is_error and (said := line[1:].strip()) and not (raised[name] and _WORKINGS.match(said)):
-            raised[name].append(said)
-        in_error = is_error
-    return summarized | {name: "\n".join(lines[:_MESSAGE_LINES]) for name, lines in raised.items() if lines}
+def failed_tests(output: str) -> tuple[Check, ...]:
+    """The tests that the output shows failing. They are for feedback, and no score counts them."""
+    return checks_with_messages(dict.fromkeys(failures_in(output), False), output)
 
 
 def first_failure(checks: tuple[Check, ...]) -> str:
@@ -79,6 +64,14 @@ def telling_line(output: str) -> str:
     """The last line that reports trouble, or else the last line."""
     lines = [line for line in output.splitlines() if line.strip()][-200:]
     return next((line for line in reversed(lines) if _TROUBLE.search(line)), lines[-1] if lines else "")
+
+
+def last_words(output: str) -> list[str]:
+    """The last lines of a script's output, after any earlier ones that report a failure."""
+    lines = [line[:_LINE_CHARS].rstrip() for line in output.splitlines() if line.strip()]
+    said = [line for line in lines if not (_INSTALLING.match(line) or _PROMPT.match(line))]
+    earlier = list(filter(_VERDICT.match, said[:-_LAST_LINES]))[:_EARLIER_LINES]
+    return earlier + said[-_LAST_LINES:]
 
 
 def cause_of_late_tests(agent_ending: Cause, output: str, transcript: Callable[[], Transcript]) -> Cause:

@@ -1,124 +1,217 @@
-"""A conversation, cut down to what a reader needs."""
+"""A conversation, cut down to what a reader needs: every command, and the output that matters most."""
 
-import json
 import re
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 
-from gepa_terminus._util.files import parse_object
 from gepa_terminus._util.redaction import redact
-from gepa_terminus.trial import Message
+from gepa_terminus._util.text import duration
+from gepa_terminus.harnesses._conversation import PARSE_ERROR, action_of, calls_in, reasoning_in
+from gepa_terminus.reflection._excerpts import ERROR, Excerpt, cut, share
+from gepa_terminus.reflection._repeats import Screens, without
+from gepa_terminus.trial import Message, ToolCall, Transcript, Turn
 
-_RUN_LINES = 3
-"""This many lines in a row, seen before, are a repeat and not a coincidence."""
-_SHORTEST_QUOTE = 40
-_LONGEST_MESSAGE_SHARE = 4
 _SHORTEST_LOOP = 5
-_SCHEMA_BLOCK = re.compile(r'```json\n\{\n  "\$defs"[^`]*?\n\}\n```', re.S)
+_SHORTEST_REPEAT = 80
+_COMMAND_CHARS = 60
+"""Every command gets this much before any output gets room."""
+_BRIEF_CHARS = 200
+_ERROR_CHARS = 1500
+_KEY_NAME = re.compile(r"[CM]-.|Enter|Escape|Tab|Up|Down|")
+_NOTICE = "[To fit, some output and reasoning are cut or left out.]"
 
 
-def condense(messages: Sequence[Message], *, task: str, prompt: str, budget: int) -> list[Message]:
-    """State the task once, drop what repeats, and only then cut the middle to `budget` characters."""
-    start = next((i for i, message in enumerate(messages) if message["role"] == "assistant"), len(messages))
-    opening = "\n".join(message["content"] for message in messages[:start])
-    statement = f"Task: {task}" if task else _without(opening, prompt).strip()
-    history = [Message(role="user", content=statement)] if statement else []
-    # The opening's last lines are a screen, but the rest is the prompt, the task and the reply format.
-    boilerplate, previous = _runs(opening.splitlines()), ""
-    for message in messages[start:]:
-        content = message["content"]
-        if message["role"] == "assistant":
-            content = _compact(content)
+@dataclass
+class _Entry:
+    """One turn of the history. Only its `heading` and `notes` cannot be cut."""
+
+    heading: str
+    reasoning: Excerpt
+    output: Excerpt
+    calls: list[ToolCall] = field(default_factory=list)
+    commands: list[Excerpt] = field(default_factory=list)
+    seconds: float = 0
+    role: str = "assistant"
+    went_wrong: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(_note, self.calls))
+
+    @property
+    def excerpts(self) -> list[Excerpt]:
+        return [self.reasoning, *self.commands, self.output]
+
+    @property
+    def frame_chars(self) -> int:
+        return len(self.heading) + sum(len(f"\n$ {note}") for note in self.notes)
+
+    @property
+    def least_chars(self) -> int:
+        return self.frame_chars + sum(min(len(it.text), _COMMAND_CHARS) + 1 for it in self.commands)
+
+    def messages(self) -> list[Message]:
+        commands = [
+            f"{'' if call.get('tool') else '$ '}{_start_of(command)}{note}"
+            for call, command, note in zip(self.calls, self.commands, self.notes, strict=True)
+        ]
+        reply = "\n".join(filter(None, [self.heading, str(self.reasoning), *commands]))
+        pairs = ((self.role, reply), ("user", str(self.output)))
+        return [Message(role=role, content=content) for role, content in pairs if content]
+
+
+def turns_of(transcript: Transcript) -> list[Turn]:
+    """A transcript's turns. One from an old study or a harness of one's own may have only its actions."""
+    replies = [message["content"] for message in transcript.messages if message["role"] == "assistant"]
+    if transcript.turns or len(transcript.actions) != len(replies):
+        return transcript.turns
+    return [
+        Turn(calls=calls_in(reply) or ([ToolCall(text=action)] if action else []), seconds=None)
+        for reply, action in zip(replies, transcript.actions, strict=True)
+    ]
+
+
+def condense(
+    messages: Sequence[Message], *, task: str, prompt: str, budget: int, turns: Sequence[Turn] = ()
+) -> list[Message]:
+    """State the task once, drop what repeats, and only then cut what is left to `budget` characters."""
+    starts = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+    opening = "\n".join(message["content"] for message in messages[: starts[0] if starts else None])
+    statement = Excerpt(redact(f"Task: {task}" if task else without(opening, prompt).strip()))
+    if len(turns) != len(starts):
+        turns = [Turn(calls=calls_in(messages[start]["content"]), seconds=None) for start in starts]
+    exchanges = [messages[start:end] for start, end in pairwise([*starts, len(messages)])]
+    entries = _entries(exchanges, turns, Screens(opening, task, prompt))
+    if _whole_chars(statement, entries) > budget:
+        entries = _without_loops(entries)
+    if _whole_chars(statement, entries) > budget:
+        entries = _fit(statement, entries, budget)
+    else:
+        for excerpt in [statement, *(it for entry in entries for it in entry.excerpts)]:
+            excerpt.chars = len(excerpt.text)
+    first = [Message(role="user", content=cut(statement.text, statement.chars))] if statement.chars else []
+    return first + [message for entry in entries for message in entry.messages()]
+
+
+def _entries(exchanges: list[Sequence[Message]], turns: Sequence[Turn], screens: Screens) -> list[_Entry]:
+    first_said: dict[str, int] = {}
+
+    def once(text: str, number: int) -> Excerpt:
+        first = first_said.setdefault(text, number) if len(text) >= _SHORTEST_REPEAT else number
+        return Excerpt(redact(text) if first == number else f"[as on turn {first}]")
+
+    entries, numbered = [], any(turn["calls"] for turn in turns)
+    for number, ((reply, *answers), turn) in enumerate(zip(exchanges, turns, strict=True), start=1):
+        calls, seconds = turn["calls"], turn["seconds"] or 0
+        output = "\n".join(screens.news(answer["content"], action_of(calls)) for answer in answers)
+        if output.startswith(PARSE_ERROR):  # Nothing ran, and the reply's form is what went wrong.
+            calls, said = [], reply["content"]
         else:
-            screen = _without(_without(content, prompt), task).strip()
-            content = "[unchanged]" if screen == previous else _news(screen, boilerplate, previous)
-            previous = screen
-        history.append(Message(role=message["role"], content=content))
-    return _fit([Message(role=m["role"], content=redact(m["content"])) for m in history], budget)
+            said = reasoning_in(reply["content"], calls)
+        took = f", {duration(seconds)}" if seconds >= 1 else ""
+        entries.append(
+            _Entry(
+                heading=f"[turn {number}{took}]" if numbered else "",
+                reasoning=once(said, number),
+                output=once(output, number),
+                calls=calls,
+                commands=[once(call["text"].removesuffix("\n"), number) for call in calls],
+                seconds=seconds,
+                went_wrong=any(call.get("exit_status") for call in calls) or bool(ERROR.search(output)),
+            )
+        )
+    return entries
 
 
-def _without(text: str, quoted: str) -> str:
-    text = _SCHEMA_BLOCK.sub("[reply format]", text)
-    return text.replace(quoted.strip(), "[as above]") if len(quoted.strip()) >= _SHORTEST_QUOTE else text
+def _note(call: ToolCall) -> str:
+    notes = [f"exit {call['exit_status']}"] if "exit_status" in call else []
+    if call.get("keystrokes") and not (call["text"].endswith("\n") or _KEY_NAME.fullmatch(call["text"])):
+        notes.append("no Enter")
+    if (wait := call.get("wait", 0)) > 1 or (wait and not call["text"]):
+        notes.append(f"waits {wait:g}s")
+    return f"  [{', '.join(notes)}]" if notes else ""
 
 
-def _compact(reply: str) -> str:
-    parsed = parse_object(reply)
-    return json.dumps(parsed, ensure_ascii=False) if parsed else reply
+def _start_of(command: Excerpt) -> str:
+    """A command says what it does at its start."""
+    text, chars = command.text, command.chars
+    return (
+        text
+        if len(text) <= chars
+        else f"{text[: chars - 5]}[...]"
+        if chars < _BRIEF_CHARS
+        else cut(text, chars)
+    )
 
 
-def _runs(lines: Iterable[str]) -> set[tuple[str, ...]]:
-    filled = [line.rstrip() for line in lines if line.strip()]
-    return {tuple(filled[i : i + _RUN_LINES]) for i in range(len(filled) - _RUN_LINES + 1)}
+def _whole_chars(statement: Excerpt, entries: list[_Entry]) -> int:
+    sizes = (entry.frame_chars + sum(len(it.text) + 1 for it in entry.excerpts) for entry in entries)
+    return len(statement.text) + sum(sizes)
 
 
-def _news(screen: str, boilerplate: set[tuple[str, ...]], previous: str) -> str:
-    """The screen without the lines that have only scrolled."""
-    seen = _runs(previous.splitlines())
-    lines = [line.rstrip() for line in screen.splitlines() if line.strip()]
-    old: set[int] = set()
-    for i in range(len(lines) - _RUN_LINES + 1):
-        if (run := tuple(lines[i : i + _RUN_LINES])) in seen or run in boilerplate:
-            old.update(range(i, i + _RUN_LINES))
-    kept = [line if i not in old else "[...]" for i, line in enumerate(lines) if not {i - 1, i} <= old]
-    return "\n".join(kept)
+def _remark(words: str) -> _Entry:
+    return _Entry(words, Excerpt(""), Excerpt(""), role="user")
 
 
-def _size(messages: list[Message]) -> int:
-    return sum(len(message["content"]) for message in messages)
-
-
-def _without_loops(history: list[Message]) -> list[Message]:
+def _without_loops(entries: list[_Entry]) -> list[_Entry]:
     """Of many turns in a row that do the same thing, keep the first two and the last."""
-    turns: list[list[Message]] = [[]]
-    for message in history:
-        if message["role"] == "assistant":
-            turns.append([])
-        turns[-1].append(message)
-    kept = turns[0]
-    for _, alike in groupby(turns[1:], key=lambda turn: _deed(turn[0]["content"])):
+    kept: list[_Entry] = []
+    for _, alike in groupby(entries, key=lambda entry: entry.calls or entry.reasoning.text):
         loop = list(alike)
         if len(loop) >= _SHORTEST_LOOP:
-            loop[2:-1] = [
-                [Message(role="user", content=f"[the same commands on {len(loop) - 3} more turns]")]
-            ]
-        kept += [message for turn in loop for message in turn]
+            took = f", {duration(seconds)}" if (seconds := sum(it.seconds for it in loop[2:-1])) else ""
+            loop[2:-1] = [_remark(f"[the same commands on {len(loop) - 3} more turns{took}]")]
+        kept += loop
     return kept
 
 
-def _deed(reply: str) -> object:
-    """What a reply does, without the reasoning, which a model rewords each time."""
-    return parse_object(reply).get("commands", reply)
+def _fit(statement: Excerpt, entries: list[_Entry], budget: int) -> list[_Entry]:
+    """Share out the budget, to what matters most first."""
+    ending = [it for entry in entries[-1:] for it in (entry.reasoning, entry.output)]
+    room = budget - share([statement], budget // 4) - share(ending, budget // 5, _BRIEF_CHARS)
+    entries = _within([_remark(_NOTICE), *entries], room)
+    room -= sum(entry.frame_chars for entry in entries)
+    commands = [command for entry in entries for command in entry.commands]
+    shell = [
+        it for e in entries for call, it in zip(e.calls, e.commands, strict=True) if not call.get("tool")
+    ]
+    reasoning = [entry.reasoning for entry in entries]
+    errors = [entry.output for entry in entries if entry.went_wrong]
+    before = [entry.output for entry, after in pairwise(entries) if after.went_wrong]
+    last = [it for entry in entries[-2:] for it in (entry.reasoning, entry.output)]
+    for excerpts, part, longest in (
+        (commands, 1, _COMMAND_CHARS),
+        (shell, 0.6, None),
+        (commands, 0.2, _BRIEF_CHARS),
+        (reasoning, 0.4, _BRIEF_CHARS),
+        (errors + last, 0.6, _ERROR_CHARS),
+        (before, 0.4, _ERROR_CHARS // 2),
+        ([it for entry in entries for it in entry.excerpts], 1, None),
+        ([statement], 1, None),
+    ):
+        room -= share(list({id(it): it for it in excerpts}.values()), int(part * room), longest)
+    return entries
 
 
-def _fit(history: list[Message], budget: int) -> list[Message]:
-    if _size(history) > budget:
-        history = _without_loops(history)
-    if _size(history) <= budget:
-        return history
-    longest = budget // _LONGEST_MESSAGE_SHARE
-    history = [Message(role=m["role"], content=cut_middle(m["content"], longest)) for m in history]
-    gap = "[{} messages left out]"
-    room = budget - len(gap.format(len(history)))
-    head = _take(history, room // 3)
-    tail = _take(history[: len(head) - 1 if head else None : -1], room - _size(head))
-    left_out = len(history) - len(head) - len(tail)
-    return [*head, *([Message(role="user", content=gap.format(left_out))] if left_out else []), *tail[::-1]]
+def _within(entries: list[_Entry], room: int) -> list[_Entry]:
+    """Without the middle turns, if there is no room even for the start of each command."""
+    if sum(entry.least_chars for entry in entries) <= room:
+        return entries
+    gap = "[{} turns left out]"
+    room -= len(gap.format(len(entries)))
+    head = _take(entries[:-1], room // 3)
+    tail = _take(entries[len(head) :][::-1], room - sum(entry.least_chars for entry in head))
+    return [*head, _remark(gap.format(len(entries) - len(head) - len(tail))), *tail[::-1]]
 
 
-def _take(messages: list[Message], room: int) -> list[Message]:
-    for count, message in enumerate(messages):
-        room -= len(message["content"])
+def _take(entries: list[_Entry], room: int) -> list[_Entry]:
+    for count, entry in enumerate(entries):
+        room -= entry.least_chars
         if room < 0:
-            return messages[:count]
-    return messages
+            return entries[:count]
+    return entries
 
 
 def cut_middle(text: str, longest: int) -> str:
-    if len(text) <= longest:
-        return text
-    gap = "\n[... middle left out ...]\n"
-    keep = longest - len(gap)
-    if keep <= 0:
-        return text[len(text) - longest :]
-    return text[: keep // 3] + gap + text[len(text) - (keep - keep // 3) :]
+    return cut(text, longest, "\n[... middle left out ...]\n")

@@ -1,15 +1,14 @@
-"""The trajectories that gepa carries around, and the reflective records and feedback made from them."""
+"""The trajectories that gepa carries around, and the reflective records made from them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from gepa_terminus._skills import FILE_NAME, front_matter, skill_name
-from gepa_terminus.causes import Cause
-from gepa_terminus.reflection._history import condense
+from gepa_terminus.reflection._feedback import explain
+from gepa_terminus.reflection._history import condense, turns_of
 from gepa_terminus.task import PROMPT, Candidate
-from gepa_terminus.trial import Message, Transcript, Trial
+from gepa_terminus.trial import Message, Trial, Turn
 
 RECORD_CHARS = 30_000
 
@@ -17,11 +16,6 @@ type Record = dict[str, Any]
 
 SOLVED = "Successfully solved the task!"
 FAILED = "Failed to solve the task. Reason: "
-
-_MOST_CHECKS = 8
-_REPEATS_WORTH_NOTING = 3
-_SHARE_WORTH_NOTING = 0.2
-"""Three `ls` in fifty turns are no loop."""
 
 _CODE = re.compile(r"^```[^\n]*\n(.*?)^```|`([^`\n]+)`", re.M | re.S)
 _SHORTEST_COMMAND = 4
@@ -37,6 +31,7 @@ class Trajectory(TypedDict):
     task_id: NotRequired[str]
     instruction: NotRequired[str]
     outcome: NotRequired[str]
+    turns: NotRequired[list[Turn]]
 
 
 def trajectory_of(trial: Trial, candidate: Candidate) -> Trajectory:
@@ -49,6 +44,7 @@ def trajectory_of(trial: Trial, candidate: Candidate) -> Trajectory:
         task_id=trial.task_id,
         instruction=trial.instruction,
         outcome=trial.outcome,
+        turns=turns_of(transcript),
     )
 
 
@@ -68,50 +64,14 @@ def _record(trajectory: Trajectory, component: str, candidate: Candidate, budget
     feedback = SOLVED if trajectory["success"] else FAILED + trajectory["failed_reason"]
     room = max(budget - len(feedback) - len(prompt) - len(use), budget // 2)
     history = condense(
-        trajectory["messages"], task=trajectory.get("instruction", ""), prompt=prompt, budget=room
+        trajectory["messages"],
+        task=trajectory.get("instruction", ""),
+        prompt=prompt,
+        budget=room,
+        turns=trajectory.get("turns", ()),
     )
     record = {"Message History": history, "Instruction Prompt": prompt, "Feedback": feedback}
     return record | {"Skill Use": use} if use else record
-
-
-def explain(trial: Trial, transcript: Transcript) -> str:
-    """The reason, the failing checks and plain facts about the episode. Empty for a solved trial."""
-    if trial.outcome != "failed":
-        return "" if trial.outcome == "solved" else f"Ungraded. {trial.reason}"
-    checks = _failing_checks(trial)
-    # Evidence that only quotes a check would be said twice.
-    quotes_check = any(trial.evidence.startswith(f"{check.name} ") for check in trial.checks)
-    reason = f"{trial.rule.words}." if checks and quotes_check else trial.reason
-    return "\n".join([reason, *checks, *_facts(trial, transcript.actions)])
-
-
-def _failing_checks(trial: Trial) -> list[str]:
-    failed = [check for check in trial.checks if not check.passed]
-    if not failed:
-        return []
-    lines = [f"{len(failed)} of {len(trial.checks)} checks failed:"]
-    for check in failed[:_MOST_CHECKS]:
-        message = check.message.replace("\n", "\n  ")
-        lines.append(f"- {check.name}: {message}" if message else f"- {check.name}")
-    if len(failed) > _MOST_CHECKS:
-        lines.append(f"- and {len(failed) - _MOST_CHECKS} more")
-    return lines
-
-
-def _facts(trial: Trial, actions: list[str]) -> list[str]:
-    facts = []
-    if trial.declared_done and trial.cause is Cause.WRONG_ANSWER:
-        when = f" on turn {len(actions)}" if actions else ""
-        facts.append(f"The agent declared success too early: it called the task complete{when}.")
-    typed = Counter(filter(None, map(str.strip, actions)))
-    if actions and not typed:
-        facts.append("The agent ran no command at all.")
-    for action, count in typed.most_common(1):
-        if count >= max(_REPEATS_WORTH_NOTING, _SHARE_WORTH_NOTING * len(actions)):
-            facts.append(
-                f"The agent repeated itself: it sent {action[:200]!r} on {count} of {len(actions)} turns."
-            )
-    return facts
 
 
 def describe_use(name: str, text: str, messages: Sequence[Message]) -> str:

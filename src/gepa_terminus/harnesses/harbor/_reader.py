@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from gepa_terminus._util.files import read_json, read_text, seconds_between
-from gepa_terminus._util.redaction import redact
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.harnesses._agent_output import TrialEnding
 from gepa_terminus.harnesses._tampering import disqualified
@@ -21,14 +20,10 @@ from gepa_terminus.harnesses.harbor._endings import (
     logged_outage,
     setup_failure,
 )
-from gepa_terminus.harnesses.harbor._options import PRIVATE_LOGS, TrialRecord
-from gepa_terminus.harnesses.harbor._trajectory import (
-    ends_with_done,
-    field,
-    read_conversation,
-    reported_usage,
-)
-from gepa_terminus.trial import Check, Transcript, Trial
+from gepa_terminus.harnesses.harbor._options import TrialRecord
+from gepa_terminus.harnesses.harbor._trajectory import ends_with_done, field, reported_usage
+from gepa_terminus.harnesses.harbor._transcript import read_transcript
+from gepa_terminus.trial import Check, Trial
 
 _ROUNDING = 1e-6
 
@@ -82,6 +77,11 @@ class Result(Stage):
         return self.step_results or [self]
 
     @property
+    def executions(self) -> dict[str, Any]:
+        """When the agent started and finished, by the prefix of each stage."""
+        return {stage.prefix: stage.agent_execution for stage in self.stages}
+
+    @property
     def stuck_step(self) -> Stage | None:
         """The step that could not be set up, after others that were all graded."""
         *earlier, last = self.stages
@@ -124,7 +124,6 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         reward, checks = 0, []  # The checks that finished are no share of them all.
     model_name = record.model_name or _model_name(result.config, result.agent_info)
     runs = [(s.prefix + "agent", s.agent_result) for s in result.stages if _agent_ran(s)]
-    parts = [stage.prefix for stage in result.stages]
     trial = Trial(
         task_id=record.task_id or _task_id(result.config, result.task_name),
         cause=cause,
@@ -138,20 +137,9 @@ def read_trial(folder: Path, reward_key: str | None = None) -> Trial:
         rate_limits=record.rate_limits,
         declared_done=record.declared_done or (not record.metered and _said_done(result, cause, folder)),
         usage=record.usage if record.metered else partial(reported_usage, folder, runs, model_name),
-        transcript=partial(read_transcript, folder, parts),
+        transcript=partial(read_transcript, folder, result.executions, field(result.agent_info, "name")),
     )
     return excused(disqualified(trial))
-
-
-def read_transcript(folder: Path, parts: list[str]) -> Transcript:
-    messages, actions = [], []
-    for part in parts:
-        private = f"{PRIVATE_LOGS}/{part}agent"
-        said, done = read_conversation(folder, private if (folder / private).is_dir() else part + "agent")
-        messages += said
-        actions += done
-    output = "\n".join(read_output(folder, part + "verifier") for part in parts)
-    return Transcript(messages=messages, actions=actions, test_output=redact(output))
 
 
 def _unfinished(folder: Path, record: TrialRecord) -> Trial:
@@ -174,7 +162,9 @@ def _unfinished(folder: Path, record: TrialRecord) -> Trial:
         usage=record.usage
         if record.metered or never_ran
         else partial(reported_usage, folder, runs, model_name),
-        transcript=partial(read_transcript, folder, done or [""]),
+        transcript=partial(
+            read_transcript, folder, dict.fromkeys(done or [""]), field(config, "agent", "name")
+        ),
     )
 
 
@@ -274,7 +264,7 @@ def _late_tests(endings: list[TrialEnding], result: Result, output: str, folder:
     before, _ = _gravest([ending for ending in endings if ending[0] is not Cause.TESTS_TIMEOUT])
     if RULES[before].outcome == "ungraded" or not (late := late or logged_late_tests(folder)):
         return None
-    transcript = partial(read_transcript, folder, [stage.prefix for stage in result.stages])
+    transcript = partial(read_transcript, folder, result.executions, native=False)
     return cause_of_late_tests(before, output, transcript), late[1]
 
 

@@ -1,17 +1,31 @@
 """An agent's logs into a conversation: ATIF trajectories, or the episode folders of an old Terminus-2."""
 
-import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from gepa_terminus._pricing import priced
 from gepa_terminus._util.files import read_json, read_text
-from gepa_terminus._util.redaction import redact
-from gepa_terminus.trial import Message
+from gepa_terminus.harnesses._conversation import (
+    CODE_BLOCK,
+    DONE,
+    PARSE_ERROR,
+    Step,
+    call_of,
+    calls_in,
+    note_exit_status,
+    note_times,
+)
+from gepa_terminus.trial import ToolCall
 from gepa_terminus.usage import Usage
 
-_COMMAND_ARGUMENTS = ("keystrokes", "command", "cmd")
+_ROLES = {"agent": "assistant", "system": "system"}
+_PLACEHOLDER = re.compile(r"Executed \S+ \S+|\(tool use\)")
+"""What Harbor's converters put for the message of a step that only calls a tool."""
+_APPENDED = re.compile(r"^\[(stdout|stderr|exit_code|interrupted|is_image|metadata|error)\](?: |$)", re.M)
+_COPY_CHARS = 200
+"""The model may have been shown only the start of a long output."""
 _DONE = "mark_task_complete"
 
 type Json = dict[str, Any]
@@ -65,54 +79,87 @@ def ends_with_done(trial: Path, logs: str) -> bool:
     return text.rfind(f'"{_DONE}"') > text.rfind('"step_id"')
 
 
-def _declares_done(step: Json) -> bool:
-    return any(call.get("function_name") == _DONE for call in objects(step.get("tool_calls")))
+def read_conversation(trial: Path, logs: str, ended: Any = None) -> list[Step]:
+    """The steps in the folder `logs` of a trial, whose agent `ended` at that time."""
+    steps = conversation_of(steps_of(trial, logs), ended)
+    return steps if any(step.is_turn for step in steps) else _episodes(trial, logs) or steps
 
 
-def read_conversation(trial: Path, logs: str) -> tuple[list[Message], list[str]]:
-    """The messages, and what the agent typed or called on each turn."""
-    messages, actions = [], []
-    for step in steps_of(trial, logs):
-        said, source = text_of(step.get("message")), step.get("source")
-        if source == "agent":
-            calls = [call for call in objects(step.get("tool_calls")) if call.get("function_name") != _DONE]
-            actions.append(redact("\n".join(map(_action, calls))))
-            done = "[The agent calls the task complete.]" if _declares_done(step) else ""
-            said = "\n".join(filter(None, [said, actions[-1] and f"Commands:\n{actions[-1]}", done]))
-        results = objects(field(step, "observation", "results"))
-        seen = "\n".join(filter(None, (text_of(result.get("content")) for result in results)))
-        role = "assistant" if source == "agent" else "system" if source == "system" else "user"
-        messages += [(role, said), ("user", seen)]
-    if not messages:
-        messages, actions = _episodes(trial, logs)
-    return [Message(role=role, content=redact(text)) for role, text in messages if text], actions
+def conversation_of(trajectory: list[Json], ended: Any) -> list[Step]:
+    steps = list(map(_step, trajectory))
+    if not any(step.calls for step in steps):  # Some agents log their replies as the model wrote them.
+        for step, after in zip(steps, [*steps[1:], Step("")], strict=False):
+            answer = step.output or (after.text if after.role == "user" else "")
+            if step.is_turn and not answer.startswith(PARSE_ERROR):
+                blocks = CODE_BLOCK.findall(step.text) if answer else []
+                step.calls = calls_in(step.text) or [ToolCall(text=block) for block in blocks]
+                step.calls_in_text = True
+                for call in step.calls[-1:]:
+                    note_exit_status(call, answer)
+    note_times(steps, ended)
+    return steps
+
+
+def _step(step: Json) -> Step:
+    role = _ROLES.get(str(step.get("source")), "user")
+    results = objects(field(step, "observation", "results"))
+    made = objects(step.get("tool_calls")) if role == "assistant" else []
+    calls = [_call(call, step, results) for call in made if call.get("function_name") != _DONE]
+    said, reasoning = text_of(step.get("message")), text_of(step.get("reasoning_content"))
+    parts = [
+        "" if reasoning.strip() in said else reasoning,
+        "" if calls and _PLACEHOLDER.fullmatch(said) else said,
+        DONE if len(calls) < len(made) else "",
+    ]
+    outputs = (_said_once(text_of(result.get("content"))) for result in results)
+    text, output = "\n".join(filter(None, parts)), "\n".join(filter(None, outputs))
+    return Step(role, text, calls, output, step.get("timestamp"))
+
+
+def _call(made: Json, step: Json, results: list[Json]) -> ToolCall:
+    call = call_of(made.get("function_name"), made.get("arguments"))
+    alone = len(step["tool_calls"]) == 1
+    for result in results:
+        if alone or result.get("source_call_id") == made.get("tool_call_id", ""):
+            extra = result.get("extra") or (alone and step.get("extra"))
+            if field(extra, "tool_result_is_error") is False and not call.get("tool"):
+                call["exit_status"] = 0
+            else:
+                note_exit_status(call, text_of(result.get("content")))
+    return call
+
+
+def _said_once(output: str) -> str:
+    """A tool's result without the copies of it that Harbor appends for Claude Code."""
+    shown, *appended = _APPENDED.split(output)
+    labels = appended[::2]
+    is_harbors = len(set(labels)) == len(labels) and (not shown or shown.endswith("\n\n"))
+    if not (labels and is_harbors):
+        return output
+    news = [
+        f"[{label}] {text.strip()}"
+        for label, text in zip(labels, appended[1::2], strict=True)
+        if label != "metadata" and text.strip()[:_COPY_CHARS] not in shown
+    ]
+    return "\n".join([shown.strip(), *news]).strip()
 
 
 def terminal_text(steps: list[Json]) -> str:
     """All that the agent typed, and all that its commands printed."""
     parts: list[str] = []
     for step in steps:
-        parts += map(_action, objects(step.get("tool_calls")))
+        calls = objects(step.get("tool_calls"))
+        parts += [call_of(call.get("function_name"), call.get("arguments"))["text"] for call in calls]
         parts += [text_of(result.get("content")) for result in objects(field(step, "observation", "results"))]
     return "\n".join(parts)
 
 
-def _action(call: Json) -> str:
-    commands = (field(call, "arguments", name) for name in _COMMAND_ARGUMENTS)
-    command = next((command for command in commands if isinstance(command, str)), None)
-    if command is not None:
-        return command.removesuffix("\n")
-    return f"{call.get('function_name')} {json.dumps(call.get('arguments'), ensure_ascii=False)}"
-
-
-def _episodes(trial: Path, logs: str) -> tuple[list[tuple[str, str]], list[str]]:
-    messages: list[tuple[str, str]] = []
-    actions: list[str] = []
-    while prompt := read_text(trial, (episode := f"{logs}/episode-{len(actions)}/") + "prompt.txt"):
-        messages += [("user", prompt), ("assistant", read_text(trial, episode + "response.txt"))]
-        commands = objects(read_json(trial, episode + "response.txt").get("commands"))
-        actions.append(redact("\n".join(_action({"arguments": command}) for command in commands)))
-    return messages, actions
+def _episodes(trial: Path, logs: str) -> list[Step]:
+    steps: list[Step] = []
+    while prompt := read_text(trial, (episode := f"{logs}/episode-{len(steps) // 2}/") + "prompt.txt"):
+        reply = read_text(trial, episode + "response.txt")
+        steps += [Step("user", prompt), Step("assistant", reply, calls_in(reply), calls_in_text=True)]
+    return steps
 
 
 def reported_usage(trial: Path, runs: Sequence[tuple[str, Json | None]], model_name: str) -> Usage:

@@ -4,22 +4,19 @@ import json
 import os
 import re
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from gepa_terminus._pricing import usage_of_reply
 from gepa_terminus._util.files import parse_object, read_json, read_text
-from gepa_terminus._util.redaction import redact
-from gepa_terminus.trial import Message, Transcript
+from gepa_terminus.harnesses._conversation import elapsed
+from gepa_terminus.trial import Message
 from gepa_terminus.usage import Usage
 
 _EPISODE = re.compile(r"episode-(\d{1,9})")
-_XML_KEYSTROKES = re.compile(r"<keystrokes[^>]{0,100}>((?s:.*?))(?:</keystrokes>|\Z)")
 _DONE = re.compile(r'task_complete("\s*:|>)\s*"?true', re.I)
-# pytest fills the width on purpose with rules, progress lines and shortened summaries.
-_BROKEN_LINE = re.compile(
-    r"^(.{160})(?<!==|__|--|%\])(?<!_ _|\.\.\.)\n(?!E  |FAILED |PASSED |ERROR |==|__)", re.M
-)
+_START_TIME = re.compile(r'"start_time": ?"([^"]{1,40})"')
 _CUT_OFF = re.compile(r'"(finish|stop)_?reason": ?"(length|max_tokens)"', re.I)
 
 
@@ -84,6 +81,13 @@ class Episodes:
             later += [Message(role="user", content=prompt)] if prompt else history[-1:]
         return later[::-1]
 
+    def seconds(self) -> list[float | None]:
+        """How long each answered episode took, from its request to the next."""
+        # Each debug.json holds the whole conversation so far, which would be slow to parse.
+        found = (_START_TIME.search(read_text(self._folder, f"{it}/debug.json")) for it in self._episodes)
+        times = pairwise([*(match and match[1] for match in found), None])
+        return [elapsed(*pair) for it, pair in zip(self._episodes, times, strict=True) if self._reply(it)]
+
     def usage(self, model_name: str, estimate: Usage) -> Usage:
         """The provider's own counts if every turn's were kept, and otherwise `tb`'s estimate."""
         total = Usage()
@@ -102,23 +106,6 @@ class Episodes:
 
 def says_done(reply: str) -> bool:
     return bool(_DONE.search(reply))
-
-
-def read_transcript(trial_folder: Path) -> Transcript:
-    messages = [
-        Message(role=redact(message["role"]), content=redact(message["content"]))
-        for message in Episodes(trial_folder).messages()
-    ]
-    return Transcript(
-        messages=messages,
-        actions=[redact(_keystrokes(m["content"])) for m in messages if m["role"] == "assistant"],
-        test_output=redact(read_test_output(trial_folder)),
-    )
-
-
-def read_test_output(trial_folder: Path) -> str:
-    """The tests' screen, with the lines that the terminal broke at 160 columns joined again."""
-    return _BROKEN_LINE.sub(lambda match: match[1], read_text(trial_folder, "panes/post-test.txt").strip())
 
 
 def _messages_of(debug: dict[str, Any]) -> list[Message]:
@@ -142,12 +129,3 @@ def _text_of_block(block: Any) -> str:
     if isinstance(block, dict):
         return str(block["text"]) if "text" in block else json.dumps(block.get("input", block))
     return "" if block in (None, "None") else str(block)  # tb logs null as "None".
-
-
-def _keystrokes(reply: str) -> str:
-    commands = parse_object(reply[reply.find("{") : reply.rfind("}") + 1]).get("commands")
-    if isinstance(commands, list):
-        keys = [str(command.get("keystrokes", "")) for command in commands if isinstance(command, dict)]
-    else:
-        keys = _XML_KEYSTROKES.findall(reply)
-    return "".join(key if key.endswith("\n") else f"{key} " for key in keys if key)

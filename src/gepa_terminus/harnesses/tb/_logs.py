@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from gepa_terminus._util.files import read_json, read_text
+from gepa_terminus._util.files import parse_object, read_json, read_text
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses._agent_output import (
     TrialEnding,
@@ -12,6 +12,7 @@ from gepa_terminus.harnesses._agent_output import (
     provider_fault_in,
     unending_retries_in,
 )
+from gepa_terminus.harnesses._native_logs import MAX_LOG_BYTES
 from gepa_terminus.harnesses._origin import Origin
 from gepa_terminus.harnesses._test_output import telling_line
 from gepa_terminus.task import PROMPT
@@ -21,6 +22,9 @@ _NEXT_ENTRY = r"(?=\nRunning docker compose command|\nHarness execution failed|\
 
 _FULL_ROW = re.compile(r"^(.{160})\n(?!\{\"type\"|\S+@\S+:)", re.M)
 """A row that the terminal broke, unless an event or the shell's prompt comes next."""
+_COLUMNS = 160
+_EVENT = re.compile(r'^\{"(?:type|role)".*(?:\n(?!\{"(?:type|role)"|\S+@\S+:\S*[#$]).*)*', re.M)
+"""A JSON event, with all the rows up to the next one."""
 _INSTALLED = re.compile(r"/installed-agent/|^INSTALL_(SUCCESS|FAIL)", re.M)
 _SETUP = re.compile(r"source /installed-agent/.*")
 _ENTER = "; tmux wait -S done"
@@ -96,6 +100,24 @@ class RunLog:
     @property
     def rules_out_provider_error(self) -> bool:
         return bool(self._text) and not self.provider_error
+
+
+def agent_screen(trial_folder: Path) -> str:
+    """What the agent's terminal showed, without the installation and with its broken rows joined again."""
+    screen = read_text(trial_folder, "panes/post-agent.txt", MAX_LOG_BYTES)
+    screen = _FULL_ROW.sub(r"\1", _EVENT.sub(_joined_event, screen))
+    if _INSTALLED.search(screen):  # The first command after the set-up starts the agent, and quotes the task.
+        screen = _SETUP.sub("", screen).partition(_ENTER)[2] or screen
+    lines = screen.replace(_ENTER, "").strip().split("\n")
+    return "\n".join(lines[:-1] if _PROMPT.fullmatch(lines[-1]) else lines)
+
+
+def _joined_event(match: re.Match[str]) -> str:
+    """tmux drops the spaces at a row's end, so a row of an event may look short."""
+    rows = match[0].split("\n")
+    last = max((i for i, row in enumerate(rows) if row.endswith("}")), default=0)
+    event = "".join(row if not row.isascii() else row.ljust(_COLUMNS) for row in rows[:last]) + rows[last]
+    return "\n".join([event, *rows[last + 1 :]]) if parse_object(event) else match[0]
 
 
 def fault_on_screen(trial_folder: Path, *, timed_out: bool, counted_tokens: bool) -> TrialEnding | None:

@@ -22,8 +22,9 @@ from gepa_terminus.harnesses._test_output import (
     telling_line,
 )
 from gepa_terminus.harnesses.docker._faults import excused
-from gepa_terminus.harnesses.tb._episodes import Episodes, read_test_output, read_transcript
+from gepa_terminus.harnesses.tb._episodes import Episodes
 from gepa_terminus.harnesses.tb._logs import FAILURE_MODES, RunLog, fault_on_screen
+from gepa_terminus.harnesses.tb._transcript import episode_transcript, read_test_output, read_transcript
 from gepa_terminus.trial import Check, Trial
 from gepa_terminus.usage import Usage
 
@@ -62,6 +63,10 @@ class Result(BaseModel):
         if self.is_resolved and "failed" in (self.parser_results or {}).values():
             raise ValueError("it is resolved, and has a failed check")
         return self
+
+    @property
+    def agent_seconds(self) -> float | None:
+        return seconds_between(self.agent_started_at, self.agent_ended_at)
 
     @property
     def verdicts(self) -> dict[str, bool]:
@@ -207,7 +212,7 @@ def read_trial(result: Result, folder: Path, run: RunFolder) -> Trial:
         rate_limits=record.rate_limits if record else 0,
         declared_done=(record or Episodes(folder)).declared_done,
         usage=record.usage if record else partial(_logged_usage, folder, run.model_name, estimate),
-        transcript=partial(read_transcript, folder),
+        transcript=partial(read_transcript, folder, result.agent_seconds),
     )
     return excused(disqualified(trial))
 
@@ -244,7 +249,9 @@ def _judge(
         return Cause.AGENT_CRASH if agent_ran else Cause.SANDBOX, error or "tb kept no result for the trial"
     if result.is_resolved is not False:
         if _tests_timed_out(result, run.log):
-            return cause_of_late_tests(cause, output, partial(read_transcript, folder)), telling_line(output)
+            return cause_of_late_tests(cause, output, partial(episode_transcript, folder)), telling_line(
+                output
+            )
         return Cause.TESTS_UNREADABLE, telling_line(output)
     return cause, evidence or first_failure(checks)
 
@@ -288,7 +295,7 @@ def _infer_ending(result: Result, episodes: Episodes, log: RunLog) -> TrialEndin
         return Cause.TURN_LIMIT, "all 50 were used"  # Terminus 1's default, which tb does not report.
     if cause is Cause.TIMEOUT and (limit := log.missed_agent_limit(result.task_id)):
         # tb gives one command's own limit, 180 s by default, the label of the agent's.
-        used = seconds_between(result.agent_started_at, result.agent_ended_at)
+        used = result.agent_seconds
         if used is not None and used < limit - _CLOCK_SLACK_SECONDS:
             return (
                 Cause.AGENT_GAVE_ERROR,
