@@ -36,6 +36,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.library
 	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.verdicts
+	$(BIN)/python -m benchmarks.diagnosis
 	DOCKER_HOST=unix:///none scripts/with-engine $(BIN)/python -m benchmarks.real --may-prune
 
 # For example: make drill DRILL="--harness harbor --trials 40". See docs/reliability.md.
