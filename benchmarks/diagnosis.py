@@ -34,18 +34,22 @@ TUNING: Kinds = {
     "pager": ("waiting", "    Add {word}\n:|    Fix {word}\n(END)|{word}\n--More--(4%)"),
     "loop": ("loop", "curl -s localhost:{n}|sleep 5; ls {file}"),
     "no program": ("output", "bash: {word}: command not found|sh: 1: {word}: not found"),
-    "no module": ("output", "ModuleNotFoundError: No module named '{word}'|Error: Cannot find module '{word}'"),
-    "permission": ("output", "bash: {file}: Permission denied|Error: EACCES: permission denied, open '{file}'"),
+    "no module": ("output", "ModuleNotFoundError: No module named '{word}'"
+        "|Error: Cannot find module '{word}'"),
+    "permission": ("output", "bash: {file}: Permission denied"
+        "|Error: EACCES: permission denied, open '{file}'"),
     "bad option": ("output", "{word}: unrecognized option '--{word}'|{word}: error: unknown option `{word}'"),
     "no output": ("test", "AssertionError: {file} does not exist|AssertionError: {file} was not created"),
     "wrong value": ("test", "assert {n} == 7|AssertionError: Expected '{word}', but got '{n}'"),
-    "unsorted": ("test", "AssertionError: rows are not sorted by {word}|AssertionError: {file} must be sorted"),
+    "unsorted": ("test", "AssertionError: rows are not sorted by {word}"
+        "|AssertionError: {file} must be sorted"),
 }
 HELD_OUT: Kinds = {
     "full disk": ("output", "cp: error writing '{file}': No space left on device"
         "|OSError: [Errno 28] No space left on device|npm ERR! code ENOSPC"),
     "port taken": ("output", "nginx: [emerg] bind() to 0.0.0.0:{n} failed (98: Address already in use)"
-        "|Error: listen EADDRINUSE: address already in use :::{n}|OSError: [Errno 98] Address already in use"),
+        "|Error: listen EADDRINUSE: address already in use :::{n}"
+        "|OSError: [Errno 98] Address already in use"),
     "no DNS": ("output", "curl: (6) Could not resolve host: {word}.org"
         "|fatal: unable to access 'https://{word}.org/x.git/': Could not resolve host: {word}.org"
         "|E: Failed to fetch http://{word}.org/InRelease  Temporary failure resolving '{word}.org'"),
@@ -60,14 +64,17 @@ HELD_OUT: Kinds = {
         "collect2: error: ld returned 1 exit status"
         "|/usr/bin/ld: {word}.o: undefined reference to `{word}_init'\n"
         "collect2: error: ld returned 1 exit status\nmake: *** [Makefile:{n}: all] Error 1"),
-    "segfault": ("output", "Segmentation fault (core dumped)|{file}: line 3: {n} Segmentation fault  ./{word}"),
+    "segfault": ("output", "Segmentation fault (core dumped)"
+        "|{file}: line 3: {n} Segmentation fault  ./{word}"),
     "memory": ("output", "MemoryError|fatal error: runtime: out of memory"
         "|RuntimeError: CUDA out of memory. Tried to allocate {n} MiB"),
     "locked database": ("output", "sqlite3.OperationalError: database is locked"
         "|Error: stepping, database is locked (5)"),
-    "system pip": ("output", "error: externally-managed-environment\n\nThis environment is externally managed\n"
+    "system pip": ("output", "error: externally-managed-environment\n"
+        "\nThis environment is externally managed\n"
         "hint: See PEP 668 for the detailed specification."),
-    "password": ("waiting", "{word}@host's password:|[sudo] password for {word}:|Enter passphrase for {file}:"),
+    "password": ("waiting", "{word}@host's password:|[sudo] password for {word}:"
+        "|Enter passphrase for {file}:"),
     "two-step loop": ("loop", "service {word} restart\0service {word} status|git stash\0git stash pop"),
     "server gone": ("test", "ConnectionRefusedError: [Errno 111] Connection refused"
         "|requests.exceptions.ConnectionError: HTTPConnectionPool(host='localhost', port={n}): Max retries "
@@ -77,10 +84,11 @@ HELD_OUT: Kinds = {
     "too slow": ("test", "AssertionError: {word} is too slow: {n} ms|AssertionError: Too slow, took {n}s"
         "|AssertionError: The {word} query is slower than the reference"),
     "input changed": ("test", "AssertionError: {file} was modified"
-        "|AssertionError: The input file {file} must not be modified|AssertionError: {word} has been changed"),
+        "|AssertionError: The input file {file} must not be modified"
+        "|AssertionError: {word} has been changed"),
 }
 # fmt: on
-_WORDS = "ledger orbit parser quota relay shard tensor vault widget yarn atlas beacon cipher dune".split()  # noqa: SIM905
+_WORDS = "ledger orbit parser quota relay shard tensor vault widget yarn atlas beacon cipher dune"
 _CONSEQUENCES = "AssertionError: {file} does not exist|assert {n} == 0|AssertionError: {word} did not succeed"
 _ERRORS = [texts for place, texts in TUNING.values() if place == "output"]
 _PROMPT = "root@3f2a:/app# "
@@ -93,8 +101,10 @@ def planted(place: Place, texts: str, rng: random.Random) -> gt.Trial:
     """A failure of one kind on one of 80 tasks, among errors that the agent overcame and harmless turns."""
 
     def say(choices: str) -> str:
-        file = f"/app/{rng.choice(_WORDS)}.{rng.choice(['txt', 'csv', 'sh'])}"
-        return rng.choice(choices.split("|")).format(word=rng.choice(_WORDS), file=file, n=rng.randint(10, 9999))
+        file = f"/app/{rng.choice(_WORDS.split())}.{rng.choice(['txt', 'csv', 'sh'])}"
+        return rng.choice(choices.split("|")).format(
+            word=rng.choice(_WORDS.split()), file=file, n=rng.randint(10, 9999)
+        )
 
     def work() -> list[tuple[str, str]]:
         command = say("python {word}.py {n}|make {word}{n}|./{word} {file}")
@@ -120,7 +130,9 @@ def planted(place: Place, texts: str, rng: random.Random) -> gt.Trial:
     return gt.Trial(
         task_id=f"task-{rng.randrange(80)}",
         cause=rng.choice(causes),
-        checks=[gt.Check(name="test", passed=False, message=say(texts if place == "test" else _CONSEQUENCES))],
+        checks=[
+            gt.Check(name="test", passed=False, message=say(texts if place == "test" else _CONSEQUENCES))
+        ],
         transcript=gt.Transcript(messages=messages, actions=[command for command, _ in screens]),
     )
 
@@ -136,7 +148,9 @@ def shares_with_their_kind(kinds: Kinds, seed: int) -> dict[str, float]:
     for column, pattern in enumerate(patterns):
         for trial in pattern.trials:
             counts[row_of[id(trial)], column] += 1
-    return dict(zip(kinds, counts[linear_sum_assignment(counts, maximize=True)] / _TRIALS_OF_A_KIND, strict=True))
+    return dict(
+        zip(kinds, counts[linear_sum_assignment(counts, maximize=True)] / _TRIALS_OF_A_KIND, strict=True)
+    )
 
 
 def accuracy(scored: Kinds) -> Rows:
@@ -144,7 +158,11 @@ def accuracy(scored: Kinds) -> Rows:
     shares = {kind: [run[kind] for run in runs] for kind in scored}
     shares["all"] = [mean(run[kind] for kind in scored) for run in runs]
     return [
-        {"kind": kind, "with their kind": f"{mean(seeds):.1%}", "seeds": f"{min(seeds):.0%} to {max(seeds):.0%}"}
+        {
+            "kind": kind,
+            "with their kind": f"{mean(seeds):.1%}",
+            "seeds": f"{min(seeds):.0%} to {max(seeds):.0%}",
+        }
         for kind, seeds in shares.items()
     ]
 
@@ -172,7 +190,12 @@ def speed(n_trials: int) -> dict[str, object]:
         used, wall = time.process_time() - used, time.perf_counter() - start
         sizes = [sum(len(message["content"]) for message in trial.messages) for trial in trials[:500]]
     grouped = sum(len(pattern.trials) for pattern in diagnosis.patterns)
-    return {"failed trials": grouped, "median characters": median(sizes), "CPU s": f"{used:.1f}", "s": f"{wall:.1f}"}
+    return {
+        "failed trials": grouped,
+        "median characters": median(sizes),
+        "CPU s": f"{used:.1f}",
+        "s": f"{wall:.1f}",
+    }
 
 
 def main() -> None:

@@ -33,6 +33,10 @@ from .harnesses.tb._agent import TerminusWrapper as TerminusWrapper
 from .harnesses.tb._functions import get_results as get_results
 from .harnesses.tb._functions import run_agent_tb as run_agent_tb
 from .harnesses.tb._runner import TerminalBench as TerminalBench
+from .reflection._diagnosis import Diagnosis as Diagnosis
+from .reflection._diagnosis import diagnose as diagnose
+from .reflection._patterns import Pattern as Pattern
+from .reflection._patterns import Reading as Reading
 from .search._optimization import Result as Result
 from .search._optimize import optimize as optimize
 from .task import TaskBlueprint as TaskBlueprint

@@ -1,0 +1,111 @@
+"""Finds the error in a command's output, and tells what it is about, whatever files and numbers it names."""
+
+import errno
+import os
+import re
+import signal
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    """Messages that mean the same. `fixable` is as for a `Symptom`."""
+
+    name: str
+    words: str
+    fixable: float
+    sign: str
+
+
+_FAMILIES = (
+    Family(
+        "missing-program", "a program was not installed", 0.7, r"command not found|sh: \d+: \S+ not found"
+    ),
+    Family(
+        "missing-module", "a library was not installed", 0.7, r"no module named|cannot find (module|package)"
+    ),
+    Family("syntax", "code did not parse", 0.6, r"syntax ?error|IndentationError|unexpected (token|EOF)"),
+    Family(
+        "bad-option", "an option was not known", 0.5, r"(unrecognized|unknown|invalid) (option|argument|flag)"
+    ),
+    Family(
+        "missing-file",
+        "a file was missing",
+        0.6,
+        r"no such file|\bENOENT\b|FileNotFound|(file|directory|[/.]\w+)\b.{0,40}"
+        r"(does not exist|should exist|(not (been )?(found|created)|is missing)(?! in\b))",
+    ),
+)
+# The system's own tables give one name to an error that C, Python and Node each word in their own way.
+_SYSTEM = {code: os.strerror(number).lower() for number, code in errno.errorcode.items()} | {
+    number.name: str(signal.strsignal(number)).partition(":")[0].lower()
+    for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+}
+_SYSTEM_CODE = re.compile(rf"\b({'|'.join(_SYSTEM)})\b")
+# As a whole clause, since "the file exists but is empty" is not EEXIST.
+_SYSTEM_WORDS = re.compile(rf"(?:^|(?<=[^a-z] ))({'|'.join(map(re.escape, _SYSTEM.values()))})(?! ?[a-z])")
+_WRONG_VALUE = Family(
+    "wrong-value", "a value was not the expected one", 0.3, r"assert .* == |expected\b.*\b(got|but|found)\b"
+)
+
+_LAST_LINES = 15
+_LINE_CHARS = 400
+_TROUBLE = re.compile(
+    r"(error|exception|fatal|panic)(\[\w+\])?(:|$)|\berr!|^e: |\b(failed|failure|cannot|can't"
+    r"|could not|couldn't|unable to|not found|no such|denied|refused|invalid|unrecognized|undefined|killed"
+    r"|aborted|timed out)\b"
+)
+_NO_TROUBLE = re.compile(
+    r"""^(\s\s|\t|[#>+{"]|\s*(echo|print|raise|except|return|if|def|class|import|from)\b|\s*\d+\W)"""
+    r"|\bwarning\b|\b0 (failed|failure)|^debconf: "
+)
+_SUMMARY = re.compile(r"^make\S* \*\*\* \[|exit (status|code)|^=+ .* =+$")
+"""Says only that an earlier line's error was passed on."""
+
+_PARTICULARS = re.compile(r"""(?<!\w)['"`‘][^'"`’]*['"`’]|\S*(\w[./_@]\w|/\w|\d)\S*""")  # noqa: RUF001
+_EXCEPTION = re.compile(r"\b(?:\w+\.)*(\w*)(?:Error|Exception)\b")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
+_MOST_KEYWORDS = 6
+_COMMON_WORDS = """
+    all and any are assert assertion bash because been but can cannot could couldn did does doesn err errno
+    error errors exception expected fail failed failure false fatal file files for found from got has have
+    into its line must none not one only out output result runtime should test than that the then there this
+    too true unable was were when while with you your
+"""
+_COMMON = frozenset(_COMMON_WORDS.split())
+
+
+def error_in(output: str) -> str:
+    """The last line near the end of a command's output that reports an error. Empty if none does."""
+    lines = [line[:_LINE_CHARS] for line in output.rstrip().splitlines()[-_LAST_LINES:]]
+    errors = [line for line in reversed(lines) if _is_error(line)]
+    return min(errors, key=lambda line: bool(_SUMMARY.search(line)), default="")
+
+
+def _is_error(line: str) -> bool:
+    lowered = line.lower()
+    return not _NO_TROUBLE.search(lowered) and bool(_TROUBLE.search(lowered) or _system_family(line))
+
+
+def family_of(line: str, *, in_test: bool) -> Family | None:
+    """The family of an error, or of a test's message, if a rule knows it."""
+    known = next((family for family in _FAMILIES if re.search(family.sign, line, re.I)), None)
+    wrong_value = _WRONG_VALUE if in_test and re.search(_WRONG_VALUE.sign, line, re.I) else None
+    return known or _system_family(line) or wrong_value
+
+
+def _system_family(line: str) -> Family | None:
+    if code := _SYSTEM_CODE.search(line):
+        words = _SYSTEM[code[1]]
+    elif clause := _SYSTEM_WORDS.search(line.lower()):
+        words = clause[1]
+    else:
+        return None
+    return Family(re.sub(r"\W+", "-", words), words, 0.5, "")
+
+
+def keywords_of(line: str) -> tuple[str, ...]:
+    """A message's telling words, in order, without its paths, quotations and numbers."""
+    line = re.sub(r"^[a-z][\w+-]*: (?=\S)", "", line)  # The program's name.
+    general = _PARTICULARS.sub(" ", _EXCEPTION.sub(r"\1 ", line))
+    words = (word.lower() for word in _WORD.findall(general) if 2 < len(word) < 20)
+    return tuple(dict.fromkeys(word for word in words if word not in _COMMON))[:_MOST_KEYWORDS]

@@ -1,0 +1,109 @@
+"""Groups failed trials into patterns by their symptoms, with no model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from gepa_terminus.reflection._symptoms import Symptom
+from gepa_terminus.trial import Trial
+from gepa_terminus.usage import Spent
+
+_STEM_LETTERS = 5
+_SHARED_WORDS = 0.5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A model's account of why one trial failed. Find them in `Pattern.readings` after `diagnose(lm=...)`."""
+
+    trial: Trial = field(repr=False)
+    root_cause: str
+    fixable: bool | None
+    """Whether an edit of the agent's prompt, skills or scripts could prevent it. None if not said."""
+    turns: dict[int, str]
+    """The cited turns, counted from 1, each with the start of what the agent sent. All of them exist."""
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Trials that went wrong in the same way. Find them in `Diagnosis.patterns`, to choose what to fix."""
+
+    name: str
+    description: str
+    fixable: float
+    """From 0 to 1, an estimate of the chance that an edit of the agent's files would remove it."""
+    trials: tuple[Trial, ...] = field(repr=False)
+    evidence: tuple[str, ...] = field(repr=False)
+    """For each trial, the line that put it here."""
+    readings: tuple[Reading, ...] = field(default=(), repr=False)
+
+    @property
+    def task_ids(self) -> list[str]:
+        return sorted({trial.task_id for trial in self.trials})
+
+    @property
+    def spent(self) -> Spent:
+        return Spent.of(trial.usage for trial in self.trials)
+
+    @property
+    def cost(self) -> float | None:
+        """The dollars that the trials cost, or None if any is unknown. `spent` has the known part."""
+        return None if (spent := self.spent).left_out else spent.known
+
+    @property
+    def root_cause(self) -> str:
+        """That of the first reading. Empty without a model."""
+        return self.readings[0].root_cause if self.readings else ""
+
+
+def group(failures: Iterable[tuple[Trial, Sequence[Symptom]]]) -> list[Pattern]:
+    """Put each trial, given with its `symptoms_of`, into one pattern. Those on the most tasks come first.
+
+    A message that no rule knows makes a pattern once two tasks share it, and until then the trial's next
+    symptom counts. Trials that are added at the end never rename a pattern.
+    """
+    leaders = _Leaders()
+    trials = [(trial, [leaders.adopt(s) for s in symptoms]) for trial, symptoms in failures if symptoms]
+    tasks: defaultdict[str, set[str]] = defaultdict(set)
+    for trial, symptoms in trials:
+        for symptom in symptoms:
+            tasks[symptom.name].add(trial.task_id)
+    members: defaultdict[str, list[tuple[Trial, Symptom]]] = defaultdict(list)
+    for trial, symptoms in trials:
+        chosen = next(s for s in symptoms if not s.keywords or len(tasks[s.name]) > 1)
+        members[chosen.name].append((trial, chosen))
+    patterns = map(_pattern_of, members.values())
+    return sorted(patterns, key=lambda p: (-len(p.task_ids), -len(p.trials), -p.fixable, p.name))
+
+
+def _pattern_of(members: list[tuple[Trial, Symptom]]) -> Pattern:
+    trials, symptoms = zip(*members, strict=True)
+    first = symptoms[0]
+    return Pattern(first.name, first.description, first.fixable, trials, tuple(s.evidence for s in symptoms))
+
+
+class _Leaders:
+    """Leader clustering: a message takes the name of the nearest one that began a cluster, or begins one."""
+
+    def __init__(self) -> None:
+        self._with_stem: defaultdict[tuple[str, str], list[Symptom]] = defaultdict(list)
+        self._leader_of: dict[tuple[str, ...], Symptom] = {}
+
+    def adopt(self, symptom: Symptom) -> Symptom:
+        if not symptom.keywords:
+            return symptom
+        key = symptom.name, *symptom.keywords
+        if key not in self._leader_of:
+            self._leader_of[key] = self._find(symptom)
+        return self._leader_of[key]._replace(evidence=symptom.evidence)
+
+    def _find(self, symptom: Symptom) -> Symptom:
+        source = symptom.name.partition("-")[0]  # A test's message never joins a command's.
+        stems = dict.fromkeys((source, word[:_STEM_LETTERS]) for word in symptom.keywords)
+        shared = Counter(leader for stem in stems for leader in self._with_stem[stem])
+        for leader, n_shared in shared.most_common():
+            if n_shared >= _SHARED_WORDS * min(len(stems), len(leader.keywords)):
+                return leader
+        for stem in stems:
+            self._with_stem[stem].append(symptom)
+        return symptom

@@ -1,0 +1,163 @@
+"""What one failed trial shows of its failure: in its cause, its behaviour, its terminal and its tests."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gepa_terminus._util.text import inert, one_line
+from gepa_terminus.causes import Cause
+from gepa_terminus.reflection._error_lines import error_in, family_of, keywords_of
+from gepa_terminus.trial import Message, Transcript, Trial
+
+
+class Symptom(NamedTuple):
+    """One sign of a failure, with the pattern that it suggests."""
+
+    name: str
+    description: str
+    fixable: float
+    """A guess at the chance that an edit of the agent's files would remove it."""
+    evidence: str = ""
+    keywords: tuple[str, ...] = ()
+    """Set for a message that no rule knows, which is grouped with others that share its words."""
+
+
+_EVIDENCE_CHARS = 200
+_LINE_CHARS = 400
+_SCREEN_CHARS = 4000
+_LAST_COMMANDS = 2
+"""An error that this many working commands follow has probably been overcome."""
+_LAST_TURNS = 12
+_REPEATS = 4
+
+_FIXABLE_CAUSES = {
+    Cause.WRONG_ANSWER: 0.3,
+    Cause.TIMEOUT: 0.4,
+    Cause.TURN_LIMIT: 0.4,
+    Cause.INVALID_REPLIES: 0.8,
+    Cause.CONTEXT_OVERFLOW: 0.7,
+    Cause.OUTPUT_OVERFLOW: 0.7,
+    Cause.REFUSAL: 0.2,
+    Cause.AGENT_GAVE_ERROR: 0.2,
+    Cause.TAMPERING: 0.8,
+}
+_NEED_EXPLAINING = {Cause.WRONG_ANSWER, Cause.TIMEOUT, Cause.TURN_LIMIT}
+
+# By how the last screen ends.
+_WAITING = {
+    Symptom("stuck-in-editor", "The terminal was left in a full-screen editor.", 0.9): (
+        r"(^-- (INSERT|VISUAL|REPLACE) --.*|\^X Exit.*|^~\n~(\n.*)?)\Z"
+    ),
+    Symptom("stuck-in-pager", "The terminal was left in a pager.", 0.9): r"^(:|.*\(END\)|--More--.*)\Z",
+    Symptom("unclosed-quote", "The shell was left waiting for the end of a quote or here-document.", 0.9): (
+        r"^> .*\n(.*\n)?>\Z"
+    ),
+    Symptom("waiting-for-input", "A program was left waiting for an answer.", 0.8): (
+        r"(?i)(\by(es)?/no?\b.{0,20}|^>>>|^\(\w+db\)"
+        r"|^(?![\s./#]|(def|class|if|for|with|while|except) |.*(output|screen|state):).{4,100}[\w')\]]:)\Z"
+    ),
+}
+_CONFIRMATION = "Are you sure you want to mark the task as complete?"
+"""Terminus 2 asks this below the screen."""
+_SHELL_PROMPT = re.compile(r"\b\w{1,32}+@[\w.-]{1,64}:[^\s#$]{1,200}[#$](?: |$)", re.M)
+_EXCEPTION = re.compile(r"(?!Assertion)[\w.]+(Error|Exception)\b")
+_ONLY_LOOKS = re.compile(r"\s*(cat|head|tail|less|grep|rg|ls|pwd|sed -n|git (log|diff|show)|Read|Grep)\b")
+
+
+def symptoms_of(trial: Trial) -> tuple[Symptom, ...]:
+    """A failed trial's symptoms, the most telling first and its cause last. Other trials have none.
+
+    They depend on this trial alone and are small, so keep them: reading the transcript is the whole cost.
+    """
+    if trial.outcome != "failed":
+        return ()
+    transcript = trial.transcript
+    found = list(_behaviour(transcript))
+    if trial.cause in _NEED_EXPLAINING:
+        found += [*_last_error(transcript), *_failed_check(trial)]
+    found.append(symptom_of_cause(trial))
+    return tuple(s._replace(evidence=one_line(s.evidence)[:_EVIDENCE_CHARS]) for s in found)
+
+
+def symptom_of_cause(trial: Trial) -> Symptom:
+    fixable = _FIXABLE_CAUSES.get(trial.cause, 0.4) if trial.outcome == "failed" else 0
+    return Symptom(trial.cause.replace("_", "-"), f"{trial.rule.words}.", fixable, trial.evidence)
+
+
+def _behaviour(transcript: Transcript) -> Iterator[Symptom]:
+    _, screen = next(_last_turns(transcript), ("", ""))
+    ending = "\n".join(line.rstrip()[:_LINE_CHARS] for line in screen.rstrip().splitlines()[-4:])
+    for symptom, sign in _WAITING.items():
+        if match := re.search(sign, ending, re.M):
+            yield symptom._replace(evidence=match[0])
+    commands = [command for action in transcript.actions if (command := action.strip())]
+    recent = Counter(commands[-_LAST_TURNS:])
+    if sum(times for times in recent.values() if times >= _REPEATS) >= max(recent.total() / 3, 1):
+        [(command, _)] = recent.most_common(1)
+        evidence = f"{commands.count(command)} of {len(transcript.actions)} turns: {command}"
+        yield Symptom(
+            "repeated-commands", "The agent ended by sending the same commands again.", 0.7, evidence
+        )
+
+
+def _last_turns(transcript: Transcript) -> Iterator[tuple[str, str]]:
+    """What the agent sent and the end of what came back, from the last turn to the first."""
+    n_replies = sum(message["role"] == "assistant" for message in transcript.messages)
+    actions = list(transcript.actions) if len(transcript.actions) == n_replies else []
+    seen: list[Message] = []
+    for message in reversed(transcript.messages):
+        if message["role"] != "assistant":
+            seen.insert(0, message)
+            continue
+        sent = actions.pop() if actions else message["content"]
+        if seen:
+            screen = inert("\n".join(part["content"][-_SCREEN_CHARS:] for part in seen))
+            yield sent, screen.partition(_CONFIRMATION)[0]
+        seen = []
+
+
+def _last_commands(transcript: Transcript) -> Iterator[tuple[str, str]]:
+    """Each command and its output, from the last to the first. One screen may show several."""
+    for sent, screen in _last_turns(transcript):
+        above, *blocks = _SHELL_PROMPT.split(screen)
+        for block in reversed(blocks):
+            command, _, output = block.partition("\n")
+            yield command.strip(), output
+        if not any(block.strip() for block in blocks):
+            yield sent.strip(), above
+
+
+def _last_error(transcript: Transcript) -> Iterator[Symptom]:
+    """An error of one of the last commands, unless the command was run again and worked."""
+    worked: set[str] = set()
+    for command, output in _last_commands(transcript):
+        if not command or command in worked or _ONLY_LOOKS.match(command):
+            continue
+        if line := error_in(output):
+            yield from _symptom_of_message(line, "error", "One of the agent's last commands failed", line)
+            yield Symptom("error-left", "The agent stopped just after a command had failed.", 0.5, line)
+            return
+        worked.add(command)
+        if len(worked) == _LAST_COMMANDS:
+            return
+
+
+def _failed_check(trial: Trial) -> Iterator[Symptom]:
+    check = next((check for check in trial.checks if not check.passed and check.message.strip()), None)
+    # Work that was cut short fails its tests in any number of ways, which say nothing of why.
+    if check and trial.cause is Cause.WRONG_ANSWER:
+        line = check.message.strip().splitlines()[0]
+        evidence = f"{check.name} - {line}"
+        yield from _symptom_of_message(line, "test", "A test failed", evidence)
+        if _EXCEPTION.match(line):
+            yield Symptom("test-exception", "A test ended in an exception, not an assertion.", 0.4, evidence)
+
+
+def _symptom_of_message(line: str, prefix: str, subject: str, evidence: str) -> Iterator[Symptom]:
+    line = one_line(line)[:_LINE_CHARS]
+    if family := family_of(line, in_test=prefix == "test"):
+        yield Symptom(f"{prefix}-{family.name}", f"{subject}: {family.words}.", family.fixable, evidence)
+    elif keywords := keywords_of(line):
+        name = "-".join([prefix, *keywords[:3]])
+        yield Symptom(name, f"{subject} with a message about: {' '.join(keywords)}.", 0.4, evidence, keywords)
