@@ -43,8 +43,6 @@ TUNING: Kinds = {
     "wrong value": ("test", "assert {n} == 7|AssertionError: Expected '{word}', but got '{n}'"),
     "unsorted": ("test", "AssertionError: rows are not sorted by {word}"
         "|AssertionError: {file} must be sorted"),
-}
-HELD_OUT: Kinds = {
     "full disk": ("output", "cp: error writing '{file}': No space left on device"
         "|OSError: [Errno 28] No space left on device|npm ERR! code ENOSPC"),
     "port taken": ("output", "nginx: [emerg] bind() to 0.0.0.0:{n} failed (98: Address already in use)"
@@ -87,10 +85,49 @@ HELD_OUT: Kinds = {
         "|AssertionError: The input file {file} must not be modified"
         "|AssertionError: {word} has been changed"),
 }
+HELD_OUT: Kinds = {
+    "read-only disk": ("output", "touch: cannot touch '{file}': Read-only file system"
+        "|OSError: [Errno 30] Read-only file system: '{file}'|Error: EROFS: read-only file system, mkdir"),
+    "bad archive": ("output", "gzip: stdin: not in gzip format\ntar: Child returned status 1\n"
+        "tar: Error is not recoverable: exiting now|tarfile.ReadError: not a gzip file"
+        "|gzip.BadGzipFile: Not a gzipped file (b'PK')"),
+    "version conflict": ("output", "ERROR: Cannot install {word}==1.{n} because these package versions have "
+        "conflicting dependencies.|npm ERR! ERESOLVE unable to resolve dependency tree"
+        "|The following packages have unmet dependencies:\nE: Unable to correct problems, you have held "
+        "broken packages."),
+    "apt lock": ("output", "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process {n}"
+        "|dpkg: error: dpkg frontend lock was locked by another process with pid {n}"),
+    "git identity": ("output", "Author identity unknown\n\n*** Please tell me who you are.\n\n"
+        "fatal: unable to auto-detect email address (got 'root@{word}.(none)')"),
+    "no systemd": ("output", "System has not been booted with systemd as init system (PID 1). Can't operate."
+        "\nFailed to connect to bus: Host is down|Failed to connect to bus: No medium found"),
+    "recursion": ("output", "RecursionError: maximum recursion depth exceeded"
+        "|RecursionError: maximum recursion depth exceeded in comparison"
+        "|RangeError: Maximum call stack size exceeded"),
+    "bad login": ("output", "psql: error: FATAL:  password authentication failed for user \"{word}\""
+        "|fatal: Authentication failed for 'https://{word}.org/x.git/'"
+        "|redis.exceptions.AuthenticationError: Authentication required."),
+    "tensor shapes": ("output", "RuntimeError: mat1 and mat2 shapes cannot be multiplied ({n}x4 and 8x2)"
+        "|ValueError: operands could not be broadcast together with shapes ({n},) (3,)"
+        "|ValueError: shapes ({n},3) and (4,2) not aligned: 3 (dim 1) != 4 (dim 0)"),
+    "no display": ("output", "Error: Can't open display: :0|qt.qpa.xcb: could not connect to display"
+        "|_tkinter.TclError: no display name and no $DISPLAY environment variable"),
+    "no table": ("output", "sqlite3.OperationalError: no such table: {word}"
+        "|Error: in prepare, no such table: {word}"),
+    "confirmation": ("waiting", "Do you want to continue? [Y/n]|Overwrite (y/n)?|Proceed ([y]/n)?"),
+    "encoding": ("test", "UnicodeDecodeError: 'utf-8' codec can't decode byte 0x{n} in position 4: invalid "
+        "start byte|UnicodeEncodeError: 'ascii' codec can't encode character in position {n}"),
+    "not executable": ("test", "AssertionError: {file} is not executable"
+        "|AssertionError: The script {file} should have executable permissions"),
+    "low accuracy": ("test", "AssertionError: Accuracy 0.{n} is below the threshold 0.95"
+        "|AssertionError: Model accuracy too low: 0.{n}|AssertionError: accuracy must be at least 0.9"),
+    "leftovers": ("test", "AssertionError: Temporary files were left behind: {file}"
+        "|AssertionError: temporary file {file} was not removed|AssertionError: Unexpected files in /app"),
+}
 # fmt: on
 _WORDS = "ledger orbit parser quota relay shard tensor vault widget yarn atlas beacon cipher dune"
 _CONSEQUENCES = "AssertionError: {file} does not exist|assert {n} == 0|AssertionError: {word} did not succeed"
-_ERRORS = [texts for place, texts in TUNING.values() if place == "output"]
+_ERRORS = [TUNING[kind][1] for kind in ("no program", "no module", "permission", "bad option")]
 _PROMPT = "root@3f2a:/app# "
 _TRIALS_OF_A_KIND = 20
 _SEEDS = 5
