@@ -1,5 +1,6 @@
 """`diagnose`, and its result as text and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -68,6 +69,8 @@ class Diagnosis:
         failures = [trial for pattern in self.patterns for trial in pattern.trials]
         if failures:
             yield f"Cost of the failed trials: {Spent.of(trial.usage for trial in failures)}."
+        if causes := Counter(trial.cause.replace("_", " ") for trial in failures).most_common():
+            yield f"How they ended: {', '.join(f'{times:,} {cause}' for cause, times in causes)}."
         if done := sum(trial.declared_done for trial in failures):
             yield f"In {done:,} of them, the agent said that the task was complete."
 

@@ -66,10 +66,11 @@ _EXCEPTION = re.compile(r"\b(?:\w+\.)*(\w*)(?:Error|Exception)\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _MOST_KEYWORDS = 6
 _COMMON_WORDS = """
-    all and any are assert assertion bash because been but can cannot could couldn did does doesn err errno
-    error errors exception expected fail failed failure false fatal file files for found from got has have
-    into its line must none not one only out output result runtime should test than that the then there this
-    too true unable was were when while with you your
+    actual all and any are assert assertion bash because been but can cannot contain contains content
+    correct correctly could couldn did does doesn err errno error errors exception expected fail failed
+    failure false fatal file files for found from got has have incorrect into its line match must none not
+    one only out output result runtime should solution test than that the then there this too true unable
+    value was were when while with wrong you your
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
 

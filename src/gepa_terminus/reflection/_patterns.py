@@ -1,5 +1,6 @@
 """Groups failed trials into patterns by their symptoms, with no model."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from gepa_terminus.reflection._symptoms import Symptom
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Spent
 
-_STEM_LETTERS = 5
+_ENDING = re.compile(r"(?<=\w{3})(ies|ing|e[drs]|[sye])$")
+_STEM_LETTERS = 6
 _SHARED_WORDS = 0.5
+_MOST_WORDS = 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,10 @@ def group(failures: Iterable[tuple[Trial, Sequence[Symptom]]]) -> list[Pattern]:
 def _pattern_of(members: list[tuple[Trial, Symptom]]) -> Pattern:
     trials, symptoms = zip(*members, strict=True)
     first = symptoms[0]
-    return Pattern(first.name, first.description, first.fixable, trials, tuple(s.evidence for s in symptoms))
+    words = Counter(word for symptom in symptoms for word in symptom.keywords).most_common(_MOST_WORDS)
+    usual = ", ".join(word for word, times in words if 2 * times > words[0][1])
+    description = f"{first.description}: {usual}." if usual else first.description
+    return Pattern(first.name, description, first.fixable, trials, tuple(s.evidence for s in symptoms))
 
 
 class _Leaders:
@@ -95,11 +101,11 @@ class _Leaders:
         key = symptom.name, *symptom.keywords
         if key not in self._leader_of:
             self._leader_of[key] = self._find(symptom)
-        return self._leader_of[key]._replace(evidence=symptom.evidence)
+        return symptom._replace(name=self._leader_of[key].name)
 
     def _find(self, symptom: Symptom) -> Symptom:
         source = symptom.name.partition("-")[0]  # A test's message never joins a command's.
-        stems = dict.fromkeys((source, word[:_STEM_LETTERS]) for word in symptom.keywords)
+        stems = dict.fromkeys((source, _ENDING.sub("", word)[:_STEM_LETTERS]) for word in symptom.keywords)
         shared = Counter(leader for stem in stems for leader in self._with_stem[stem])
         for leader, n_shared in shared.most_common():
             if n_shared >= _SHARED_WORDS * min(len(stems), len(leader.keywords)):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from gepa_terminus._util.text import inert, one_line
@@ -20,7 +21,10 @@ class Symptom(NamedTuple):
     """A guess at the chance that an edit of the agent's files would remove it."""
     evidence: str = ""
     keywords: tuple[str, ...] = ()
-    """Set for a message that no rule knows, which is grouped with others that share its words."""
+    """Set for a message that no rule knows, which is grouped with others that share its words.
+
+    The pattern ends the description with those words.
+    """
 
 
 _EVIDENCE_CHARS = 200
@@ -119,7 +123,7 @@ def _last_turns(transcript: Transcript) -> Iterator[tuple[str, str]]:
 
 def _last_commands(transcript: Transcript) -> Iterator[tuple[str, str]]:
     """Each command and its output, from the last to the first. One screen may show several."""
-    for sent, screen in _last_turns(transcript):
+    for sent, screen in islice(_last_turns(transcript), _LAST_TURNS):
         above, *blocks = _SHELL_PROMPT.split(screen)
         for block in reversed(blocks):
             command, _, output = block.partition("\n")
@@ -160,4 +164,4 @@ def _symptom_of_message(line: str, prefix: str, subject: str, evidence: str) -> 
         yield Symptom(f"{prefix}-{family.name}", f"{subject}: {family.words}.", family.fixable, evidence)
     elif keywords := keywords_of(line):
         name = "-".join([prefix, *keywords[:3]])
-        yield Symptom(name, f"{subject} with a message about: {' '.join(keywords)}.", 0.4, evidence, keywords)
+        yield Symptom(name, f"{subject} with a message that mentions", 0.4, evidence, keywords)
