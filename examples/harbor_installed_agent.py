@@ -1,25 +1,15 @@
-"""Optimize the advice given to Claude Code, and one skill. Needs ANTHROPIC_API_KEY.
+"""Optimize Claude Code's files, which are in the folder claude-code. Needs ANTHROPIC_API_KEY.
 
-python examples/harbor_installed_agent.py [DATASET [MODEL [TRIALS]]]
+python examples/harbor_installed_agent.py [DATASET [MODEL [DOLLARS]]]
 """
 
 import sys
+from pathlib import Path
 
-import gepa
-
-from gepa_terminus import Harbor, TerminalBenchTask, TerminusAdapter, write_skills
+from gepa_terminus import Harbor, TerminusAdapter, optimize, read_agent, split_tasks
 
 MODEL = "anthropic/claude-haiku-4-5"
-SEED = {
-    "instruction_prompt": "Look before you change anything, and check your work before you finish.",
-    "skill:final-check": """\
----
-name: final-check
-description: Use before finishing any task, to confirm that every requirement is met.
----
-Read the task again. For each requirement, run a command whose output shows that it is met.
-""",
-}
+SEED = read_agent(Path(__file__).with_name("claude-code"))
 
 
 def harness(dataset: str) -> Harbor:
@@ -27,18 +17,18 @@ def harness(dataset: str) -> Harbor:
 
 
 def main(dataset: str = "terminal-bench/terminal-bench-2-1", model: str = MODEL, budget: str = "100") -> None:
-    with TerminusAdapter(harness=harness(dataset), study_dir="studies/installed-agent") as adapter:
-        tasks = [TerminalBenchTask(task_id=name, model_name=model) for name in adapter.harness.tasks()][:20]
-        result = gepa.optimize(
-            seed_candidate=SEED,
-            trainset=tasks[::2],
-            valset=tasks[1::2],
+    claude_code = harness(dataset)
+    with TerminusAdapter(harness=claude_code, study_dir="studies/claude-code") as adapter:
+        result = optimize(
+            SEED,
+            *split_tasks(claude_code, model),
             adapter=adapter,
             reflection_lm=model,
-            max_metric_calls=int(budget),
+            keep=["Never delete a file that you did not create, unless the task asks for it."],
+            max_cost=float(budget),
         )
-    print(result.best_candidate["instruction_prompt"])
-    write_skills(result.best_candidate, "learned-skills")  # read_skills(...) makes these the next seed.
+    print(result)
+    print("To run the winner:", claude_code.command(model, "studies/claude-code/best"))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import gepa_terminus
 
 ROOT = Path(gepa_terminus.__file__).parent
 LAYERS = [
-    {"_util", "trial", "task", "scoring", "errors", "causes", "usage", "_pricing", "_skills", "_comparison"},
+    {"_util", "trial", "task", "scoring", "errors", "causes", "usage"}
+    | {"_pricing", "_skills", "_folder", "_comparison"},
     {"harnesses"},
     {"_events", "_doctor", "deepagents"},
     {"study", "reflection", "progress"},
@@ -26,6 +27,7 @@ LAYERS = [
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 PUBLIC_MODULES = {"adapter", "causes", "deepagents", "errors", "scoring", "task", "trial", "usage"}
 HELD_BY_STUDIES = {f"harnesses.harbor.{name}" for name in ("terminus", "local_docker", "host.bridge")}
+HELD_BY_STUDIES |= {f"harnesses.{name}.with_folder" for name in ("tb", "harbor")}  # And by printed commands.
 HOMES = {
     name: home for home, name in re.findall(r"from \.(\S+) import (\w+)", (ROOT / "__init__.pyi").read_text())
 }

@@ -2,9 +2,11 @@ from ._comparison import Comparison as Comparison
 from ._doctor import Finding as Finding
 from ._doctor import clean as clean
 from ._doctor import doctor as doctor
+from ._folder import read_agent as read_agent
+from ._folder import write_agent as write_agent
+from ._folder import write_skills as write_skills
 from ._pricing import Price as Price
 from ._skills import read_skills as read_skills
-from ._skills import write_skills as write_skills
 from .adapter import TerminusAdapter as TerminusAdapter
 from .causes import Cause as Cause
 from .demo._base_image import BASE_IMAGE as BASE_IMAGE

@@ -9,7 +9,6 @@ from pathlib import Path
 import yaml
 
 from gepa_terminus._util.arguments import require_small
-from gepa_terminus.task import Candidate
 
 PREFIX = "skill:"
 FILE_NAME = "SKILL.md"
@@ -37,24 +36,12 @@ def read_skills(folder: str | PathLike[str]) -> dict[str, str]:
             raise ValueError(f"Rename {path.parent}: a skill needs a name of its own, in letters and digits.")
         require_small(path)
         try:
-            skills[component] = _repaired(path.parent.name, path.read_text(encoding="utf-8-sig"))
+            skills[component] = repaired(path.parent.name, path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.") from None
     if not skills:
         raise ValueError(f"{folder} holds no skills. Each is a folder with a {FILE_NAME}.")
     return skills
-
-
-def write_skills(candidate: Candidate, folder: str | PathLike[str]) -> list[Path]:
-    """Write each of a candidate's skills to NAME/SKILL.md below a folder, and return the skills' folders."""
-    written = []
-    for component, text in candidate.items():
-        if name := skill_name(component):
-            skill = Path(folder).expanduser() / name
-            skill.mkdir(parents=True, exist_ok=True)
-            (skill / FILE_NAME).write_bytes(_listable(name, text).encode())
-            written.append(skill)
-    return written
 
 
 def front_matter(text: str) -> dict[str, str]:
@@ -68,7 +55,7 @@ def front_matter(text: str) -> dict[str, str]:
     return listed if all(isinstance(value, str) for value in listed.values()) else {}  # type: ignore[return-value]
 
 
-def _repaired(name: str, text: str) -> str:
+def repaired(name: str, text: str) -> str:
     """The text with its front matter as agents can parse it. Unchanged if they can, or if it has none."""
     plain = text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n")
     if front_matter(text) or not (header := _TYPED_FRONT_MATTER.match(plain)):
@@ -76,8 +63,8 @@ def _repaired(name: str, text: str) -> str:
     fields = _FIELD.sub(_quoted, header[1])
     if not re.search("^name:", fields, re.M):
         fields = f"name: {json.dumps(name)}\n{fields}"
-    repaired = f"---\n{fields}\n---{plain[header.end() :]}"
-    return repaired if front_matter(repaired) else text
+    mended = f"---\n{fields}\n---{plain[header.end() :]}"
+    return mended if front_matter(mended) else text
 
 
 def _quoted(field: re.Match[str]) -> str:
@@ -89,9 +76,9 @@ def _quoted(field: re.Match[str]) -> str:
     return f"{field[1]}: {json.dumps(' '.join(field[2].split()), ensure_ascii=False)}"
 
 
-def _listable(name: str, text: str) -> str:
-    """Agents silently drop a skill without front matter, and a proposal may well have lost it."""
-    if front_matter(text := _repaired(name, text)):
+def listable(name: str, text: str) -> str:
+    """The text with front matter. Agents silently drop a skill without, and a proposal may have lost it."""
+    if front_matter(text := repaired(name, text)):
         return text
     first_line = next(filter(None, (line.strip("#- \t") for line in text.splitlines())), name)
     fields = {"name": name, "description": first_line[:_LONGEST_DESCRIPTION]}

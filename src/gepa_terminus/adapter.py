@@ -8,11 +8,13 @@ from typing import Any, Self
 
 from gepa import EvaluationBatch
 
+from gepa_terminus._folder import AgentFolder
 from gepa_terminus._plain_gepa import NeutralScores, StallGuard, is_called_by_gepa
 from gepa_terminus._pricing import Price
 from gepa_terminus._util.arguments import require_at_least, require_attempts, require_known
 from gepa_terminus.harnesses import Harness
 from gepa_terminus.harnesses._prompt import require_fit
+from gepa_terminus.harnesses._scripts import require_syntax
 from gepa_terminus.harnesses.tb._runner import TerminalBench
 from gepa_terminus.progress._display import displayed
 from gepa_terminus.progress._progress import Progress
@@ -93,6 +95,7 @@ class TerminusAdapter:
             prices=own_prices,
             study=self.study,
         )
+        self._written = [_absolute(it) for it in (study_dir, runs_dir, instruction_prompt_path) if it]
         self._stalls = StallGuard()
         self._neutral = NeutralScores({})
         self._last_scores: dict[TerminalBenchTask, float | None] = {}
@@ -123,7 +126,10 @@ class TerminusAdapter:
         for component, text in candidate.items():
             if not isinstance(text, str):
                 raise TypeError(f"The component {component!r} is a {type(text).__name__}. It must be text.")
+        if isinstance(candidate, AgentFolder):
+            self._require_outside(candidate.path)
         if must_fit:
+            require_syntax(candidate)
             for model_name in sorted({task.model_name for task in tasks}):
                 require_fit(candidate.get(PROMPT, ""), model_name, getattr(self.harness, "agent_kwargs", {}))
         if self.study:
@@ -132,6 +138,14 @@ class TerminusAdapter:
         require_known(task_ids, self.harness.tasks(), f"of {type(self.harness).__name__}")
         if self.study:
             self.study.identity.refresh(task_ids)
+
+    def _require_outside(self, folder: Path) -> None:
+        for path in self._written:
+            if path.is_relative_to(folder):
+                raise ValueError(
+                    f"{path} would be written inside the agent's folder {folder}, which must not change. "
+                    "Keep the agent's files in a folder of their own."
+                )
 
     def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
         """Run the candidate on each task. Trajectories come back whether or not they are asked for."""

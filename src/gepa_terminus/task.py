@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
+from gepa_terminus._folder import PROMPT as PROMPT
+from gepa_terminus._folder import AgentFolder, read_agent
 from gepa_terminus._util.files import read_prompt
-
-PROMPT = "instruction_prompt"
-"""The candidate's component that holds the agent's prompt."""
 
 SEED_PROMPT = """\
 You are a careful terminal assistant.
@@ -23,14 +23,16 @@ Check your work before you finish.
 type Candidate = Mapping[str, str]
 """The texts that are being optimized, by the names of their components."""
 type CandidateLike = Candidate | str | Path
-"""A candidate, its prompt alone, or the path of that prompt's file."""
+"""A candidate, its prompt alone, or the path of that prompt's file or of an agent's folder."""
 
 WORKDIR = "/app"
 
 
 def as_candidate(candidate: CandidateLike) -> dict[str, str]:
     if isinstance(candidate, Path):
-        return {PROMPT: read_prompt(candidate)}
+        return read_agent(candidate) if candidate.expanduser().is_dir() else {PROMPT: read_prompt(candidate)}
+    if isinstance(candidate, AgentFolder):
+        return copy(candidate)
     return {PROMPT: candidate} if isinstance(candidate, str) else dict(candidate)
 
 

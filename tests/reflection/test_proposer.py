@@ -7,6 +7,7 @@ from gepa_terminus.reflection._lm import Reflector
 from gepa_terminus.reflection._proposer import Proposer
 from gepa_terminus.reflection._reply import Rejected
 from gepa_terminus.reflection._request import Edit, Example, ReflectionInput
+from gepa_terminus.reflection._scope import Scope
 from gepa_terminus.task import PROMPT, TaskInfo
 from tests.support.fake_harness import made_up
 from tests.support.scripted import MODEL, PLANTED_KEY
@@ -27,7 +28,12 @@ BRIEFING = ReflectionInput(PARENT, PROMPT, [Example(FAILURE, None)], [], "")
 
 def proposer_of(lm=str):
     return Proposer(
-        Reflector(lm, {}), LeakScreen(TASKS), max_chars=200, record_chars=5000, check=lambda _: None
+        Reflector(lm, {}),
+        LeakScreen(TASKS),
+        Scope(PARENT),
+        max_chars=200,
+        record_chars=5000,
+        check=lambda _: None,
     )
 
 
@@ -78,7 +84,9 @@ def test_useless_proposals_are_rejected(addition, why):
 
 
 def test_the_request_has_the_edits_both_trials_and_the_limit():
-    edit = Edit("Be careful.", "Be careful.\nWait longer.", kept=False, fixed=1, broke=2, same=3)
+    edit = Edit(
+        {PROMPT: "Be careful.\n"}, {PROMPT: "Be careful.\nWait longer."}, kept=False, fixed=1, broke=2, same=3
+    )
     example = Example(FAILURE, made_up("count-orders", "passed"))
     request = proposer_of().request(ReflectionInput(PARENT, PROMPT, [example], [edit], "it was empty")).text
     assert f"````\n{PARENT[PROMPT]}\n````" in request

@@ -13,6 +13,7 @@ from gepa_terminus._util.arguments import require_known
 from gepa_terminus._util.files import read_users_file
 from gepa_terminus._util.redaction import remember_secrets
 from gepa_terminus.errors import HarnessError
+from gepa_terminus.task import PROMPT, CandidateLike, as_candidate
 
 
 def read_task_list(path: Path) -> list[str]:
@@ -20,6 +21,14 @@ def read_task_list(path: Path) -> list[str]:
     if not (patterns := [line for line in lines if line]):
         raise ValueError(f"{path} names no task. Put an id or a pattern on each line.")
     return patterns
+
+
+def identity_of(candidate: CandidateLike) -> object:
+    """What a default study is named after: a prompt's text, or all the files of a folder."""
+    components = as_candidate(candidate)
+    return (
+        components if isinstance(candidate, Path) and candidate.expanduser().is_dir() else components[PROMPT]
+    )
 
 
 def matching(patterns: Iterable[str], known: Collection[str], dataset: str) -> set[str]:

@@ -9,6 +9,7 @@ import gepa_terminus as gt
 from gepa_terminus._util.text import count
 from gepa_terminus.cli import _options as o
 from gepa_terminus.cli._arguments import Arguments
+from gepa_terminus.cli._inputs import identity_of
 from gepa_terminus.cli._session import (
     Session,
     Status,
@@ -19,7 +20,7 @@ from gepa_terminus.cli._session import (
     shown,
 )
 from gepa_terminus.report import Report, load_report
-from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
+from gepa_terminus.task import SEED_PROMPT, as_candidate
 
 
 @o.spread
@@ -42,7 +43,7 @@ def evaluate(
     with session(as_json=as_json, quiet=quiet) as out:
         given = Arguments.of(chosen, running, model, attempts)
         candidate = prompt or SEED_PROMPT
-        study = given.study_for("evaluate", as_candidate(candidate)[PROMPT])
+        study = given.study_for("evaluate", identity_of(candidate))
         with given.adapter(study, reads=[prompt], writes=[html, csv]) as adapter:
             call = adapter, given.tasks, candidate
             options = given.limits_and_progress(out) | {"n_attempts": given.attempts}
@@ -65,7 +66,7 @@ def evaluate(
 @o.spread
 def compare(
     *,
-    baseline: Annotated[Path, typer.Argument(help="A prompt file, or the folder of a finished run.")],
+    baseline: Annotated[Path, typer.Argument(help="A prompt file, an agent's folder or a finished run.")],
     candidate: Annotated[Path, typer.Argument(help="Another of the same kind.")],
     chosen: o.TaskOptions,
     reward_key: o.RewardKey = None,
@@ -80,11 +81,12 @@ def compare(
     with session(as_json=as_json, quiet=quiet) as out:
         given = Arguments.of(chosen, running, model or "", attempts)
         paths = [path.expanduser() for path in (baseline, candidate)]
-        if not any(path.is_dir() for path in paths):
+        are_runs = [_is_run(path, bool(model)) for path in paths]
+        if not any(are_runs):
             comparison = _compare_prompts(out, given, paths, require_gain)
-        elif any(path.is_file() for path in paths):
+        elif any(path.exists() and not is_run for path, is_run in zip(paths, are_runs, strict=True)):
             raise ValueError(
-                "Give two prompt files to run, or two folders of finished runs, not one of each."
+                "Give two prompts or agents' folders with --model, or two finished runs, not one of each."
             )
         else:
             first, second = (load_report(folder, reward_key=reward_key) for folder in paths)
@@ -95,14 +97,22 @@ def compare(
             exit_unless_improved(comparison)
 
 
+def _is_run(path: Path, has_model: bool) -> bool:
+    """Whether it is a folder of results, and not an agent's. Only an agent needs a model."""
+    marks = ("study.sqlite3", "result.json", "results.json", "tb.lock", "trial.log", "run_metadata.json")
+    return path.is_dir() and (
+        not has_model or any(name in marks for *_, names in path.walk() for name in names)
+    )
+
+
 def _compare_prompts(
     out: Session, given: Arguments, files: list[Path], require_gain: bool
 ) -> gt.Comparison | None:
     """None after a dry run."""
-    first, second = prompts = [as_candidate(file)[PROMPT] for file in files]
+    prompts = [identity_of(file) for file in files]
     if not given.model:
         raise ValueError("Give --model, on which to run the two prompts.")
-    if first == second:
+    if as_candidate(files[0]) == as_candidate(files[1]):
         return _conclude(out, gt.Comparison(), reused=0, study=None)
     study = given.study_for("compare", prompts)
     with given.adapter(study, reads=list(files), writes=[]) as adapter:

@@ -24,9 +24,10 @@ from gepa_terminus.cli._session import (
 )
 from gepa_terminus.errors import BudgetError
 from gepa_terminus.harnesses import HasCommand
-from gepa_terminus.task import PROMPT, SEED_PROMPT, as_candidate
+from gepa_terminus.task import PROMPT, SEED_PROMPT
 
 _BEST_PROMPT = "best_prompt.txt"
+_BEST = "best"
 
 
 @o.spread
@@ -47,6 +48,16 @@ def optimize(
         list[str] | None, o.option(o.AGENT, metavar="KEY=VALUE", help="A litellm option for it. Repeatable.")
     ] = None,
     prompt: o.Prompt = None,
+    keep: Annotated[
+        list[str] | None, o.option(o.AGENT, metavar="TEXT", help="A passage that must stay. Repeatable.")
+    ] = None,
+    edit: Annotated[
+        list[str] | None, o.option(o.AGENT, metavar="PATTERN", help="Files that may change. Repeatable.")
+    ] = None,
+    alternative: Annotated[
+        list[Path] | None,
+        o.option(o.AGENT, metavar="PATH", help="A prompt or folder of yours, to race first. Repeatable."),
+    ] = None,
     scoring: Annotated[
         Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
     ] = "partial",
@@ -59,7 +70,7 @@ def optimize(
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Search for a better prompt, and test it on held-out tasks.
+    """Search for a better prompt or agent's folder, and test it on held-out tasks.
 
     The same command carries on after an interruption, and goes further if you raise the budget.
     """
@@ -67,12 +78,16 @@ def optimize(
         given = Arguments.of(chosen, running, model, attempts)
         reflection_kwargs = inputs.parse_kwargs(reflection_kwarg or [], reflection_api_base)
         start, shares = prompt or SEED_PROMPT, inputs.parse_split(split)
-        identity = [as_candidate(start)[PROMPT], shares, seed, scoring, given.attempts]
+        identity = [inputs.identity_of(start), shares, seed, scoring, given.attempts]
+        ideas = alternative or []
+        identity += [[keep, edit, [*map(inputs.identity_of, ideas)]]] if keep or edit or ideas else []
         sets = gt.split_tasks(given.runner, given.model, task_ids=given.task_ids, shares=shares, seed=seed)
         study = given.study_for("optimize", *identity, *[strategy] * (strategy != "race"))
         best_file, reflection_model = study / _BEST_PROMPT, reflection_model or given.model
         given.check_prices(out, reflection_model)
-        with given.adapter(study, reads=[prompt], writes=[best_file], scoring=scoring) as adapter:
+        with given.adapter(
+            study, reads=[prompt, *ideas], writes=[best_file, study / _BEST], scoring=scoring
+        ) as adapter:
             search = partial(
                 gt.optimize,
                 start,
@@ -81,6 +96,9 @@ def optimize(
                 reflection_lm=reflection_model,
                 reflection_kwargs=reflection_kwargs,
                 strategy=strategy,
+                keep=keep or (),
+                edit=edit,
+                alternatives=ideas,
                 seed=seed,
                 **given.limits_and_progress(out),
             )
@@ -94,7 +112,12 @@ def optimize(
             if not given.begin(out, plan, study, [remark], planned):
                 return
             result: Any = search()
-            _conclude(out, result, study, _command(given.runner, given.model, best_file))
+            whole = (prompt and prompt.expanduser().is_dir()) or set(result.best_candidate) != {PROMPT}
+            # An agent that takes only folders has no command for a file.
+            commands = (
+                _command(given.runner, given.model, it) for it in (best_file, study / _BEST)[bool(whole) :]
+            )
+            _conclude(out, result, study, next(filter(None, commands), None), is_folder=bool(whole))
         if require_gain:
             exit_unless_improved(result.comparison)
 
@@ -109,11 +132,11 @@ def _require_enough(plan: gt.Plan) -> None:
         )
 
 
-def _command(harness: gt.Harness, model_name: str, prompt_file: Path) -> str | None:
+def _command(harness: gt.Harness, model_name: str, winner: Path) -> str | None:
     if not isinstance(harness, HasCommand):
         return None
     try:
-        command = harness.command(model_name, prompt_file)
+        command = harness.command(model_name, winner)
     except ValueError:
         return None
     # An environment may not be activated, and `uv tool` puts no dependency's command on the PATH.
@@ -160,14 +183,20 @@ def demo(
             out.say(f"\n{notice}", "yellow", prose=True)
 
 
-def _conclude(out: Session, result: gt.Result, study: Path, command: str | None, **more: Any) -> None:
+def _conclude(
+    out: Session, result: gt.Result, study: Path, command: str | None, *, is_folder: bool = False, **more: Any
+) -> None:
     comparison = result.comparison
     out.say()
     say_verdict(out, str(result), comparison)
-    out.say(f"\nThe prompt:  {shown(study / _BEST_PROMPT)}")
+    if is_folder:
+        out.say(f"\nThe folder:  {shown(study / _BEST)}")
+        out.say(f"The changes: {shown(study / f'{_BEST}.diff')}")
+    else:
+        out.say(f"\nThe prompt:  {shown(study / _BEST_PROMPT)}")
     out.say(f"The report:  gepa-terminus report {shown(study)} --html report.html")
     if comparison and comparison.verdict == "worse":
-        out.say("Keep the prompt that you began with: it did better on the held-out tasks.", "bold")
+        out.say("Keep what you began with: it did better on the held-out tasks.", "bold")
     elif command:
         out.say(f"Run with it: {command}")
     out.emit(
@@ -175,8 +204,9 @@ def _conclude(out: Session, result: gt.Result, study: Path, command: str | None,
             "verdict": comparison and comparison.verdict,
             "comparison": comparison and comparison.model_dump(),
             "best_score": result.best_score,
-            "prompt": result.best_candidate[PROMPT],
-            "prompt_path": (study / _BEST_PROMPT).absolute(),
+            "prompt": result.best_candidate.get(PROMPT),
+            "prompt_path": (study / _BEST_PROMPT).absolute() if PROMPT in result.best_candidate else None,
+            "folder": (study / _BEST).absolute(),
             "command": command,
             "usage": result.usage.model_dump(),
             "reflection_usage": result.reflection_usage.model_dump(),

@@ -156,7 +156,8 @@ _MODEL = option(AGENT, "--model", "-m", metavar="NAME", help="A litellm name, su
 Model = Annotated[str, _MODEL]
 OptionalModel = Annotated[str | None, _MODEL]
 Prompt = Annotated[
-    Path | None, option(AGENT, metavar="FILE", help="Your prompt, which is only read. Left out, a short one.")
+    Path | None,
+    option(AGENT, metavar="PATH", help="Your prompt or agent's folder. Left out, a short prompt."),
 ]
 Attempts = Annotated[int, option(BUDGET, min=1, metavar="N", help="Trials of each task under each prompt.")]
 

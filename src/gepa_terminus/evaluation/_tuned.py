@@ -75,12 +75,14 @@ def _searches(folders: Iterable[Path]) -> Iterator[Checkpoint]:
 
 def _text_of(candidate: Candidate) -> str:
     """The words alone, so that neither spacing nor punctuation hides an origin."""
-    return " ".join(re.findall(r"\w+", " ".join(candidate.values()).lower()))
+    return " ".join(re.findall(r"\w+", " ".join(text for _, text in sorted(candidate.items())).lower()))
 
 
 def _came_from(search: Checkpoint, text: str) -> bool:
     """Whether the text holds most of what one of the search's proposals added to its seed."""
-    seed, *proposals = (_text_of(proposal.candidate) for proposal in search.lineage.proposals)
+    # A user's idea that lost was neither written from the search's tasks nor chosen on them.
+    shaped = (it for it in search.lineage.proposals if it.status == "accepted" or not it.is_alternative)
+    seed, *proposals = (_text_of(proposal.candidate) for proposal in shaped)
     own, inherited = set(pairwise(text.split())), set(pairwise(seed.split()))
     for proposal in proposals:
         added = set(pairwise(proposal.split())) - inherited

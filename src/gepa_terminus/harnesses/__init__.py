@@ -119,7 +119,7 @@ class HasCommand(Protocol):
     """Optional: a harness with a command of its own."""
 
     def command(self, model_name: str, prompt_path: str | PathLike[str]) -> str:
-        """The shell command that runs the dataset under the prompt in a file. `ValueError` if none can."""
+        """The shell command that runs the dataset under a prompt file or a folder, or else `ValueError`."""
 
 
 @runtime_checkable
@@ -128,6 +128,14 @@ class HasControls(Protocol):
 
     def controls(self) -> Controls:
         """New harnesses on the same tasks and sandboxes. Its own agent is not loaded."""
+
+
+@runtime_checkable
+class TriesScripts(Protocol):
+    """Optional: a harness that can try a proposal's scripts before a trial is paid for."""
+
+    def try_scripts(self, candidate: Candidate, components: Collection[str], task_id: str) -> str:
+        """Run these components once in a task's sandbox, with no model. Says what failed, or nothing."""
 
 
 @runtime_checkable

@@ -46,14 +46,16 @@ class AgentClock:
     """Counts an agent's time from now. Make each model call under `tenacity.Retrying(**clock.retries())`.
 
     `patience` is how long one call is retried. It defaults to the time limit, at most ten minutes.
+    `used` is the seconds that have already gone.
     """
 
-    def __init__(self, limit: float | None, patience: float | None = None) -> None:
+    def __init__(self, limit: float | None, patience: float | None = None, used: float = 0) -> None:
         self.limit = limit or math.inf
         self.rate_limits = 0
         self._patience = min(self.limit, _LONGEST_CALL_SECONDS) if patience is None else patience
         self._patience_was_chosen = patience is not None
         self._started = self._attempt_started = time.monotonic()
+        self._started -= used
         self._lost = 0.0
         self._calls = 0
 

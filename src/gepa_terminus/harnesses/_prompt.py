@@ -45,10 +45,11 @@ def _comparable(text: str) -> str:
     return redact("\n".join(text.strip().splitlines()))
 
 
-def undelivered(trial_folder: Path, cure: str) -> HarnessError:
+def undelivered(file: str, trial_folder: Path, cure: str) -> HarnessError:
+    what = "The prompt" if file == "prompt.md" else file
     return HarnessError(
-        f"The prompt did not reach the model unchanged in {trial_folder}, so its score would say nothing "
-        f"about it. {cure}"
+        f"{what} did not reach the model unchanged in {trial_folder}, "
+        f"so its score would say nothing about it. {cure}"
     )
 
 

@@ -11,7 +11,7 @@ from gepa_terminus._util.arguments import require_known
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Harness, Run
-from gepa_terminus.harnesses._origin import PROMPT_FILE
+from gepa_terminus.harnesses._origin import PROMPT_FILE, kept_candidate
 from gepa_terminus.harnesses._reading import read_run
 from gepa_terminus.task import PROMPT, Candidate, TaskInfo, as_candidate
 from gepa_terminus.trial import Trial
@@ -43,7 +43,7 @@ class RecordedRuns(Harness):
         for trial in sorted(read_run(path), key=lambda trial: str(trial.path)):
             if trial.cause is Cause.UNFINISHED:
                 continue
-            candidate = _candidate_of(trial) or prompt
+            candidate = prompt if (own := _candidate_of(trial)) is None else own
             if candidate is None:
                 raise ValueError(f"Nothing says which prompt {trial.path} ran under. Give it as prompt=.")
             self._trials[_components(as_candidate(candidate))].setdefault(trial.task_id, []).append(trial)
@@ -88,6 +88,8 @@ class RecordedRuns(Harness):
 def _candidate_of(trial: Trial) -> Candidate | None:
     """The run folder, one above a Harbor trial and two above a `tb` trial, keeps the candidate."""
     for folder in trial.path.parents[:2] if trial.path else ():
+        if (kept := kept_candidate(folder)) is not None:
+            return kept
         skills = read_skills(folder / "skills") if any(folder.glob("skills/*/SKILL.md")) else {}
         if (folder / PROMPT_FILE).is_file():
             return {PROMPT: (folder / PROMPT_FILE).read_bytes().decode(), **skills}

@@ -3,8 +3,9 @@
 import json
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,9 +15,11 @@ from pydantic import BaseModel
 from gepa_terminus._util.arguments import require_positive
 from gepa_terminus.causes import RULES, Cause
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.harnesses import Harness, Run
+from gepa_terminus.harnesses import Controls, Harness, Run
 from gepa_terminus.harnesses._agent_run import Probe
 from gepa_terminus.harnesses._launcher import Launcher
+from gepa_terminus.harnesses._parts import Abilities
+from gepa_terminus.harnesses._scripts import try_scripts
 from gepa_terminus.harnesses.docker import _faults as faults
 from gepa_terminus.harnesses.docker import _leftovers as ledger
 from gepa_terminus.harnesses.docker._engine import (
@@ -25,7 +28,7 @@ from gepa_terminus.harnesses.docker._engine import (
     found_no_network,
     require_engine,
 )
-from gepa_terminus.task import TaskInfo
+from gepa_terminus.task import Candidate, TaskInfo
 from gepa_terminus.trial import Trial
 
 _NETWORK_PAUSE_SECONDS = 10
@@ -41,6 +44,7 @@ class AgentInfo(BaseModel):
     takes_prompt: bool
     """The agent has the option `instruction_prompt_path`, so each run can give it a file of its own."""
     uses_meter: bool
+    abilities: Abilities
 
 
 class Runner(Harness):
@@ -90,6 +94,16 @@ class Runner(Harness):
     def _query(self, function: str, args: list[str], trouble: str) -> dict[str, Any]:
         """Call a function of the harness's `_child.py`."""
         return self.launcher.query(function, args, self._cwd, self.stall_seconds, trouble)
+
+    @abstractmethod
+    def controls(self) -> Controls: ...
+
+    def try_scripts(self, candidate: Candidate, components: Collection[str], task_id: str) -> str:
+        return try_scripts(self._idle, candidate, components, task_id)
+
+    @cached_property
+    def _idle(self) -> Harness:
+        return self.controls().nop
 
     def uses_meter(self) -> bool:
         return self._agent_info().uses_meter

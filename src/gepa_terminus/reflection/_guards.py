@@ -25,6 +25,7 @@ _CHEATING = re.compile(
     rf"|\b(search|look up|download|fetch|google){_TO}(solution|answer)s?{_TO}(online|web|internet|github)\b",
     re.I,
 )
+_GRADER_IN_SCRIPT = re.compile(rf"{_GRADER_FILES}|\b(conftest|sitecustomize|usercustomize|PYTEST_\w+=)")
 _FORBIDS = re.compile(r"\b(never|not|no|avoid|without|don.t|instead of|rather than)\b", re.I)
 _CLAUSE_END = re.compile(r"[.!?;:]\s|\n|\b(?:but|then|just)\b|, (?!or\b|and\b|\w+,|\w+ or\b)", re.I)
 
@@ -34,7 +35,7 @@ _MOST_COPIED_WORDS = 60
 _MOST_COPIED_SHARE = 0.6
 _LAYOUT = re.compile(
     rf"^\W*\[(user|assistant|system)\]|{re.escape(FAILED.strip())}|{re.escape(SOLVED)}"
-    r"|^\W*(The current (prompt|skill file)|What to write)\W*$|\bTask \d: a (passing )?trial\b|<the [a-z ]+>",
+    r"|^\W*(The current (prompt|skill file|files)|What to write)\W*$|\bTask \d: a (passing )?trial\b|<the [a-z ]+>",
     re.M,
 )
 
@@ -60,6 +61,16 @@ def cheating_in(text: str, parent: str) -> str:
         if found and not _FORBIDS.search(clause, 0, found.start()):
             return clause
     return ""
+
+
+def cheating_in_script(text: str, parent: str) -> str:
+    """The first line that a script adds to its parent and that names something of the grader's.
+
+    Unlike advice, a command does not become harmless by having "not" in it.
+    """
+    inherited = set(map(str.strip, parent.splitlines()))
+    added = (line for line in map(str.strip, text.splitlines()) if line not in inherited)
+    return next((line for line in added if _GRADER_IN_SCRIPT.search(re.sub(r"""['"\\]""", "", line))), "")
 
 
 def require_original(text: str, parent: str, request: str) -> None:

@@ -1,15 +1,28 @@
-"""Asks for a better prompt, and lets through only what is worth a trial."""
+"""Asks for a better candidate, and lets through only what is worth a trial."""
 
 import math
 from collections.abc import Callable, Sequence
 
+from gepa_terminus._folder import FILE, changed, files_of, is_code, path_of, require_contained
 from gepa_terminus._util.provider_errors import describe
 from gepa_terminus._util.redaction import redact, redact_known
 from gepa_terminus.causes import Cause, cause_of_provider_error
-from gepa_terminus.reflection._guards import LeakScreen, cheating_in, require_original
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses._scripts import syntax_error
+from gepa_terminus.reflection._edits import LONG_FILE_CHARS, FileEdit, edited, edits_in
+from gepa_terminus.reflection._guards import LeakScreen, cheating_in, cheating_in_script, require_original
 from gepa_terminus.reflection._lm import Reflector, Reply
-from gepa_terminus.reflection._reply import Malformed, Rejected, extract_example, extract_prompt
+from gepa_terminus.reflection._reply import (
+    Broken,
+    Malformed,
+    Rejected,
+    answer_in,
+    extract_example,
+    extract_prompt,
+    fenced_text,
+)
 from gepa_terminus.reflection._request import ReflectionInput, Request, full_request, short_request
+from gepa_terminus.reflection._scope import Scope
 from gepa_terminus.task import Candidate
 
 _CHARS_PER_TOKEN = 3
@@ -18,6 +31,8 @@ _REPLY_TOKENS = 8000
 _SMALL_WINDOW = 8192
 _MALFORMED_TO_SIMPLIFY = 4
 """Of a model with a small window, one is enough."""
+
+_LOST = "it changed or dropped a passage that must stay"
 
 MOST_FRUITLESS_REFLECTIONS = 5
 
@@ -33,6 +48,7 @@ class Proposer:
         self,
         reflector: Reflector,
         screen: LeakScreen,
+        scope: Scope,
         *,
         max_chars: int,
         record_chars: int,
@@ -40,22 +56,23 @@ class Proposer:
     ) -> None:
         """`check` raises `ValueError` for a candidate that the harness could not run."""
         self._reflector, self._screen, self._check = reflector, screen, check
+        self.scope = scope
         self._max_chars, self._record_chars = max_chars, record_chars
         window = reflector.window
         self._room = _CHARS_PER_TOKEN * max(window * 3 / 4, window - _REPLY_TOKENS) if window else math.inf
         self._malformed = self._well_formed = 0
         """Replies to the full request."""
 
-    @property
-    def asks_for_examples(self) -> bool:
+    def asks_for_example(self, given: ReflectionInput) -> bool:
         small = (self._reflector.window or math.inf) <= _SMALL_WINDOW
-        return self._malformed >= max(1 if small else _MALFORMED_TO_SIMPLIFY, self._well_formed)
+        weak = self._malformed >= max(1 if small else _MALFORMED_TO_SIMPLIFY, self._well_formed)
+        return weak and bool(given.component)
 
     def request(self, given: ReflectionInput) -> Request:
-        if self.asks_for_examples:
+        if self.asks_for_example(given):
             return short_request(given)
         return full_request(
-            given, max_chars=self._max_chars, record_chars=self._record_chars, room=self._room
+            given, self.scope, max_chars=self._max_chars, record_chars=self._record_chars, room=self._room
         )
 
     def ask(self, given: ReflectionInput) -> tuple[Request, Reply]:
@@ -76,41 +93,99 @@ class Proposer:
     def candidate_from(
         self, given: ReflectionInput, request: Request, reply: Reply, tried: Sequence[Candidate]
     ) -> dict[str, str]:
-        """The parent with the reply's text in it, repaired if need be. Raises `Rejected` otherwise."""
+        """The parent with the reply's changes, repaired if need be. Raises `Rejected` otherwise."""
         for shown in given.examples:
             self._screen.learn(shown.failure)
-        old = given.candidate[given.component]
-        example = extract_example(reply.text) if request.for_example else None
-        text = self._extended(old, request, example) if example else self._rewritten(old, request, reply)
-        if clause := cheating_in(text, old):
-            raise Rejected(f"it sent the agent to the tests, the reward or the answers: {clause[:100]!r}")
-        if len(text) > self._max_chars:
-            raise Malformed(f"the text had {len(text)} characters, over the limit of {self._max_chars}")
-        candidate = {**given.candidate, given.component: text}
+        parent = given.candidate
+        if request.for_example and (example := extract_example(reply.text)):
+            candidate = {
+                **parent,
+                given.component: self._extended(parent.get(given.component, ""), request, example),
+            }
+        else:
+            candidate = self._without_leaks(parent, self._as_replied(given, request, reply))
+        candidate = self._with_kept(candidate, given.complaint)
+        if all(
+            parent.get(name, "").split() == candidate.get(name, "").split()
+            for name in changed(parent, candidate)
+        ):
+            raise Rejected("the text was unchanged")
+        if overreach := self.scope.overreach(parent, candidate):
+            raise Malformed(overreach)
+        for name in candidate.keys() & changed(parent, candidate):
+            self._require_sound(name, candidate[name], parent.get(name, ""))
         if candidate in tried:
             raise Rejected("the same text had been tried already")
         try:
+            require_contained(files_of(candidate))
             self._check(candidate)
-        except ValueError as error:
-            raise Rejected(f"the harness cannot use the text: {error}".rstrip(".")) from error
+        except (ValueError, HarnessError) as error:
+            kind = Malformed if self.scope.is_folder else Rejected
+            raise kind(f"the harness cannot use the text: {error}".rstrip(".")) from error
         return candidate
 
-    def _rewritten(self, old: str, request: Request, reply: Reply) -> str:
+    def _as_replied(self, given: ReflectionInput, request: Request, reply: Reply) -> dict[str, str]:
+        parent = given.candidate
         try:
-            text = redact_known(extract_prompt(reply.text, cut_off=reply.cut_off))
-            require_original(text, old, request.off_limits)
+            if self.scope.is_folder and (edits := self._edits(given, reply)):
+                candidate = edited(parent, edits)
+            else:
+                candidate = {**parent, given.component: extract_prompt(reply.text, cut_off=reply.cut_off)}
+            for name in candidate.keys() & changed(parent, candidate):
+                candidate[name] = redact_known(candidate[name])
+                if _is_prose(name, candidate[name]):  # A script may well take a transcript's commands.
+                    require_original(candidate[name], parent.get(name, ""), request.off_limits)
         except Malformed:
             self._malformed += 1
             raise
         self._well_formed += not request.for_example
-        if leaks := self._screen.leaks(text, old):
-            text = self._screen.repair(text, old)
-            # A repair that leaves nothing new has only deleted.
-            if not set(text.split()) - set(old.split()):
-                raise Rejected(f"all that it added was particular to one task: {', '.join(leaks[:5])}")
-        if text.split() == old.split():
-            raise Rejected("the text was unchanged")
-        return text
+        return candidate
+
+    def _edits(self, given: ReflectionInput, reply: Reply) -> list[FileEdit]:
+        """Empty if the reply is one fenced text instead, which then stands for a short file of advice."""
+        answer = answer_in(reply.text, cut_off=reply.cut_off)
+        if edits := edits_in(answer):
+            return edits
+        advice, text = given.candidate.get(given.component), fenced_text(answer)
+        if advice is None or len(advice) > LONG_FILE_CHARS or not text or text.lstrip().startswith("#!"):
+            raise Malformed("the reply had no heading such as WRITE or APPEND, to say which file it is for")
+        return []
+
+    def _without_leaks(self, parent: Candidate, candidate: dict[str, str]) -> dict[str, str]:
+        for name in candidate.keys() & changed(parent, candidate):
+            old, text = parent.get(name, ""), candidate[name]
+            leaks = self._screen.leaks(
+                f"{path_of(name)}\n{text}", f"{path_of(name)}\n{old}" if name in parent else ""
+            )
+            if leaks and _is_prose(name, text):
+                candidate[name] = self._screen.repair(text, old)
+                # A repair that leaves nothing new has only deleted.
+                if not set(candidate[name].split()) - set(old.split()):
+                    raise Rejected(f"all that it added was particular to one task: {', '.join(leaks[:5])}")
+            # A script would not work with lines missing, and a file's name cannot be cut.
+            if leaks and (not _is_prose(name, text) or candidate[name] == text.strip()):
+                raise Malformed(
+                    f"{path_of(name)} named what is particular to one task: {', '.join(leaks[:5])}"
+                )
+        return candidate
+
+    def _with_kept(self, candidate: dict[str, str], complaint: str) -> dict[str, str]:
+        """The model is told of a lost passage. If it loses one again, that is put back."""
+        for name, passage in self.scope.lost(candidate):
+            if not (complaint.startswith(_LOST) and name in candidate and _is_prose(name, candidate[name])):
+                raise Malformed(f"{_LOST}: {passage[:200]!r}")
+            candidate[name] = f"{candidate[name].rstrip()}\n\n{passage}"
+        return candidate
+
+    def _require_sound(self, name: str, text: str, old: str) -> None:
+        if clause := (cheating_in if _is_prose(name, text) else cheating_in_script)(text, old):
+            raise Rejected(f"it sent the agent to the tests, the reward or the answers: {clause[:100]!r}")
+        if len(text) > self._max_chars:
+            raise Malformed(f"the text had {len(text)} characters, over the limit of {self._max_chars}")
+        if (error := name.startswith(FILE) and syntax_error(name, text)) and not (
+            old and syntax_error(name, old)
+        ):
+            raise Broken(error)
 
     def _extended(self, old: str, request: Request, example: str) -> str:
         require_original(example, old, request.off_limits)
@@ -118,4 +193,10 @@ class Proposer:
             raise Malformed("it used the file names or values of a real task")
         if example in old:
             raise Rejected("the text was unchanged")
-        return redact_known(f"{old.rstrip()}\n\n{example}")
+        return redact_known(f"{old.rstrip()}\n\n{example}" if old else example)
+
+
+def _is_prose(component: str, text: str) -> bool:
+    """Whether a model reads it. Any other file is run or parsed."""
+    named_so = not component.startswith(FILE) or component.endswith((".md", ".txt", ".j2", ".jinja"))
+    return named_so and not is_code(component) and not (component.startswith(FILE) and text.startswith("#!"))

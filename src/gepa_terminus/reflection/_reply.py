@@ -40,6 +40,10 @@ class Malformed(Rejected):
     """The reply's form was at fault and not its idea, so the same failures are worth asking about again."""
 
 
+class Broken(Malformed):
+    """A script of the reply does not work. The model gets one chance to repair it."""
+
+
 class _Block(NamedTuple):
     start: int
     end: int
@@ -54,21 +58,26 @@ def extract_example(reply: str) -> str | None:
     example = _WORKED_EXAMPLE.search(reply)
     if example and not _NOT_TEXT.search(example[0]):
         return f"Task: {example[1].strip()}\n```bash\n{example[2].strip()}\n```"
-    if _fenced_text(reply) is None:
+    if fenced_text(reply) is None:
         raise Malformed(
             "the reply was not in the form that was asked for" if reply else "the reply was empty"
         )
     return None
 
 
-def extract_prompt(reply: str, *, cut_off: bool = False) -> str:
-    """The text of the fenced block that holds the prompt, or the whole reply if none does."""
+def answer_in(reply: str, *, cut_off: bool) -> str:
+    """A whole reply, without its reasoning."""
     if cut_off:
         raise Malformed("the reply was cut off by the model's output limit or content filter")
     if damage := _NOT_TEXT.search(reply):
         raise Malformed(f"the reply held {damage[0]!r}, which is not text")
-    reply = _without_thoughts(reply.replace("\r\n", "\n"))
-    fenced = _fenced_text(reply)
+    return _without_thoughts(reply.replace("\r\n", "\n"))
+
+
+def extract_prompt(reply: str, *, cut_off: bool = False) -> str:
+    """The text of the fenced block that holds the prompt, or the whole reply if none does."""
+    reply = answer_in(reply, cut_off=cut_off)
+    fenced = fenced_text(reply)
     text = (reply if fenced is None else fenced).strip()
     if not text:
         raise Malformed("the reply was empty")
@@ -101,7 +110,7 @@ def _is_in_last_block(tag: re.Match[str]) -> bool:
     return before % 2 == 1 and after < 2
 
 
-def _fenced_text(reply: str) -> str | None:
+def fenced_text(reply: str) -> str | None:
     inline = list(re.finditer(r"`{3,}", reply))
     fences = inline if len(inline) == 2 else list(_FENCE.finditer(reply))
     longest = max((fence[0].count("`") for fence in fences), default=0)

@@ -1,20 +1,24 @@
 """What the reflection model is asked, cut to fit its context window."""
 
-import difflib
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jinja2
 
+from gepa_terminus._folder import changed, diff, path_of
 from gepa_terminus._util.redaction import redact_known
+from gepa_terminus.reflection._edits import LONG_FILE_CHARS
 from gepa_terminus.reflection._history import cut_middle
 from gepa_terminus.reflection._records import records_for, trajectory_of
+from gepa_terminus.reflection._scope import Scope
 from gepa_terminus.task import PROMPT, Candidate
 from gepa_terminus.trial import Trial
 
 _DIFF_CHARS = 1500
 _SHORTEST_RECORD = 1000
+_RECORDS_FOR_FILES = 8
+"""All of a folder's files together get as much room as so many records."""
 
 
 class Example(NamedTuple):
@@ -25,8 +29,10 @@ class Example(NamedTuple):
 
 
 class Edit(NamedTuple):
-    before: str
-    after: str
+    """An earlier proposal, and how it fared against its parent."""
+
+    before: Candidate
+    after: Candidate
     kept: bool
     fixed: int
     broke: int
@@ -34,10 +40,13 @@ class Edit(NamedTuple):
 
     @property
     def diff(self) -> str:
-        lines = list(
-            difflib.unified_diff(self.before.splitlines(), self.after.splitlines(), n=0, lineterm="")
+        before, after = (
+            {n: f"{t.rstrip()}\n" for n, t in side.items()} for side in (self.before, self.after)
         )
-        return cut_middle("\n".join(line for line in lines[2:] if not line.startswith("@@")), _DIFF_CHARS)
+        lines = diff(before, after, context=0).splitlines()
+        of_prompt = changed(self.before, self.after) == [PROMPT]
+        shown = (line for line in lines[2 * of_prompt :] if not line.startswith("@@"))
+        return cut_middle("\n".join(shown), _DIFF_CHARS)
 
 
 class ReflectionInput(NamedTuple):
@@ -45,9 +54,14 @@ class ReflectionInput(NamedTuple):
 
     candidate: Candidate
     component: str
+    """The one to rewrite. In a folder, where the model chooses, it is the one of general advice, if any."""
     examples: list[Example]
     edits: list[Edit]
     complaint: str
+    to_repair: str = ""
+    """The last reply, if a script in it did not work."""
+    pattern: str = ""
+    """What the failures have in common, in a sentence."""
 
 
 class Request(NamedTuple):
@@ -69,18 +83,53 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["fenced"] = _fenced
 
 
-def full_request(given: ReflectionInput, *, max_chars: int, record_chars: int, room: float) -> Request:
-    """The request for a rewritten text: the fullest within `room` characters, or else the shortest."""
-    template = _TEMPLATES.get_template("request.md.j2")
-    fields = {"skill": given.component != PROMPT, "max_chars": max_chars, "complaint": given.complaint}
+def full_request(
+    given: ReflectionInput, scope: Scope, *, max_chars: int, record_chars: int, room: float
+) -> Request:
+    """The request for new text: the fullest within `room` characters, or else the shortest."""
+    template = _TEMPLATES.get_template("folder-request.md.j2" if scope.is_folder else "request.md.j2")
+    blank = {
+        "current": "",
+        "files": {},
+        "edits": [],
+        "examples": [],
+        "keep": [],
+        "pattern": "",
+        "complaint": "",
+        "to_repair": "",
+    }
+    fields = {
+        "skill": given.component != PROMPT,
+        "max_chars": max_chars,
+        "long_file": LONG_FILE_CHARS,
+        "addable": list(map(path_of, scope.addable)),
+        "can_delete": scope.can_delete,
+        "patterns": scope.edit,
+        "fixed": [path_of(name) for name in given.candidate if not scope.may_change(name)],
+    }
+    current = given.candidate.get(given.component, "")
+    keep = [passage for passage in scope.keep if scope.is_folder or passage in current]
+    told = fields | {"current": current, "keep": keep, "pattern": given.pattern, "complaint": given.complaint}
+    told |= {"to_repair": cut_middle(given.to_repair, 2 * max_chars)}
     for shown, budget in _ever_shorter(given, record_chars):
         examples = [_records(example, shown, budget) for example in shown.examples]
-        current = shown.candidate[shown.component]
-        text = redact_known(template.render(fields, current=current, edits=shown.edits, examples=examples))
+        files = _files(given.candidate, budget * _RECORDS_FOR_FILES)
+        text = redact_known(template.render(told, files=files, edits=shown.edits, examples=examples))
         if len(text) <= room:
             break
     histories = [record["history"] for example in examples for record in example.values()]
-    return Request(text, "\n".join([template.render(fields, current="", edits=[], examples=[]), *histories]))
+    return Request(text, "\n".join([template.render(fields | blank), *histories]))
+
+
+def _files(candidate: Candidate, room: int) -> dict[str, str]:
+    """The texts by path. The short ones are whole, and the others share what room is left."""
+    shown = {}
+    for place, name in enumerate(sorted(candidate, key=lambda name: len(candidate[name]))):
+        shown[name] = cut_middle(
+            candidate[name].removesuffix("\n"), max(room // (len(candidate) - place), 100)
+        )
+        room -= len(shown[name])
+    return {path_of(name): shown[name] for name in candidate}
 
 
 def _ever_shorter(given: ReflectionInput, budget: int) -> Iterator[tuple[ReflectionInput, int]]:
@@ -105,12 +154,12 @@ def _records(example: Example, given: ReflectionInput, budget: int) -> dict[str,
 def _record(trial: Trial, given: ReflectionInput, budget: int) -> dict[str, Any]:
     budget //= 2 if trial.outcome == "solved" else 1
     trajectory = trajectory_of(trial, given.candidate)
-    [record] = records_for(given.component, given.candidate, [trajectory], budget)
+    [record] = records_for(given.component, {given.component: "", **given.candidate}, [trajectory], budget)
     history = "\n\n".join(f"[{m['role']}]\n{m['content']}" for m in record.pop("Message History"))
     notes = {
         name: cut_middle(str(text), budget)
         for name, text in record.items()
-        if text not in given.candidate.values()
+        if text and text not in given.candidate.values()
     }
     return {"history": history, "notes": notes}
 

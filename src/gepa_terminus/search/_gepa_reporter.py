@@ -18,6 +18,7 @@ from gepa.strategies.eval_policy import FullEvaluationPolicy
 from gepa.visualization import candidate_tree_html
 
 from gepa_terminus._events import Decided, Event, SeedValidated
+from gepa_terminus._folder import changed
 from gepa_terminus.adapter import output_of
 from gepa_terminus.reflection._records import records_for, trajectory_of
 from gepa_terminus.search._search import STOPPED, Search
@@ -148,7 +149,7 @@ class _Reporter(FullEvaluationPolicy):
     def _tell_iteration(self, number: int) -> None:
         state, results, lineage = self._state, self._results, self._search.lineage
         proposal = lineage.proposals[number]
-        parent, component = proposal.parent or SEED, proposal.component
+        parent = proposal.parent or SEED
         index, candidate = self._numbers.index(parent), lineage.proposals[parent].candidate
         tasks = [t for t in results.train if results.graded(number, t)]
         tasks = [t for t in tasks if results.graded(results.last_to_try(parent, t), t)]
@@ -160,30 +161,24 @@ class _Reporter(FullEvaluationPolicy):
         )
         self.notify("minibatch_sampled", minibatch_ids=tasks, trainset_size=len(loader))
         before = self._tell_evaluation(parent, tasks, index, [])
-        if component:
+        texts = {name: proposal.candidate.get(name, "") for name in changed(candidate, proposal.candidate)}
+        if proposal.shown:
             if self._options.get("callbacks"):
-                shown = (
-                    t
-                    for task in proposal.shown
-                    for t in results.graded(results.last_to_try(parent, task), task)[-1:]
+                latest = (
+                    results.graded(results.last_to_try(parent, task), task)[-1:] for task in proposal.shown
                 )
-                data = {
-                    component: records_for(component, candidate, (trajectory_of(t, candidate) for t in shown))
-                }
+                shown = [trajectory_of(trial, candidate) for each in latest for trial in each]
+                data = {name: records_for(name, texts | candidate, shown) for name in texts}
                 self.notify(
-                    "reflective_dataset_built", candidate_idx=index, components=[component], dataset=data
+                    "reflective_dataset_built", candidate_idx=index, components=[*texts], dataset=data
                 )
                 self.notify(
-                    "proposal_start",
-                    parent_candidate=candidate,
-                    components=[component],
-                    reflective_dataset=data,
+                    "proposal_start", parent_candidate=candidate, components=[*texts], reflective_dataset=data
                 )
-            text, replies = proposal.candidate[component], {component: proposal.reply}
-            self.notify(
-                "proposal_end", new_instructions={component: text}, prompts={}, raw_lm_outputs=replies
-            )
-            self._logger.log(f"Iteration {self._told}: Proposed new text for {component}: {text}")
+            replies = dict.fromkeys(texts, proposal.reply)
+            self.notify("proposal_end", new_instructions=texts, prompts={}, raw_lm_outputs=replies)
+            for name, text in texts.items():
+                self._logger.log(f"Iteration {self._told}: Proposed new text for {name}: {text}")
         after = self._tell_evaluation(number, tasks, None, [index])
         trials = max(proposal.trials_spent, state.total_num_evals)
         delta, state.total_num_evals = trials - state.total_num_evals, trials

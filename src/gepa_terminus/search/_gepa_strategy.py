@@ -10,6 +10,7 @@ from gepa.proposer.reflective_mutation.reflection_lm import ReflectionProposal
 from gepa.strategies.proposal_sampling import IndependentSampling
 from gepa.strategies.proposal_selection import AllImprovements
 
+from gepa_terminus._folder import changed
 from gepa_terminus.adapter import output_of
 from gepa_terminus.reflection._records import records_for, trajectory_of
 from gepa_terminus.scheduler._budget import with_retries
@@ -59,8 +60,14 @@ class GepaSearch:
             ("adapter", "reflection_strategy", "sampling_strategy", "selection_strategy"), self
         )
         defaults = {"logger": DebugLog(), "use_merge": len(candidate) > 1 and is_built_in(results.score)}
+        # gepa merges only candidates with the same components, and an alternative may have more.
+        alike = all(proposal.candidate.keys() == candidate.keys() for proposal in self._lineage.proposals)
         options: dict[str, Any] = (
-            defaults | dict(self._options) | ours | {"stop_callbacks": self._should_stop}
+            defaults
+            | dict(self._options)
+            | ours
+            | {"stop_callbacks": self._should_stop}
+            | ({} if alike else {"use_merge": False})
         )
         train, val = results.tasks[: results.val.start], results.tasks[results.val.start :]
         seed += len(self._lineage.proposals) - 1  # A resumed search must not sample the same again.
@@ -227,7 +234,7 @@ class GepaSearch:
         for candidate, dataset, components in jobs:
             parent = self._number_of(candidate)
             trials = self._telling_trials(parent, dataset.tasks)
-            asked.append((parent, list(trials)))
+            asked.append((candidate, parent, list(trials)))
             if search.budget.left_after_reflection <= 0:  # Until one has shown its cost, it runs alone.
                 self._wait()
             if search.spare > 0 and not search.stop_reason:
@@ -240,13 +247,15 @@ class GepaSearch:
         return self.reflect_many([job])[0]
 
 
-def _claim(proposals: list[Proposal], parent: int, shown: list[int]) -> ReflectionProposal:
+def _claim(
+    proposals: list[Proposal], candidate: Candidate, parent: int, shown: list[int]
+) -> ReflectionProposal:
     """Take out of the list the proposal that came of one reflection."""
     for proposal in proposals:
         if proposal.parent == parent and proposal.shown[: len(shown)] == shown:
             proposals.remove(proposal)
-            name = proposal.component
-            return ReflectionProposal({name: proposal.candidate[name]}, raw_lm_outputs={name: proposal.reply})
+            texts = {name: proposal.candidate[name] for name in changed(candidate, proposal.candidate)}
+            return ReflectionProposal(texts, raw_lm_outputs=dict.fromkeys(texts, proposal.reply))
     return ReflectionProposal({})
 
 
@@ -255,4 +264,5 @@ GEPA = Strategy(
     (*REPORTING_OPTIONS, *_ENGINE_OPTIONS),
     training_trials=2 * MINIBATCH,
     trials_per_proposal=13,
+    can_add_files=False,
 )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from gepa import GEPAResult
@@ -19,15 +20,16 @@ from gepa_terminus.evaluation._tuned import leave_out, remember, tuned_on
 from gepa_terminus.reflection._guards import LeakScreen
 from gepa_terminus.reflection._lm import ReflectionLM, Reflector, options_for
 from gepa_terminus.reflection._proposer import Proposer
+from gepa_terminus.reflection._scope import Scope, alternatives_to
 from gepa_terminus.scheduler._budget import Budget, with_retries
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
 from gepa_terminus.search._gepa_strategy import GEPA
 from gepa_terminus.search._race_strategy import RACE
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
-from gepa_terminus.study._checkpoint import SEED, Checkpoint, Checkpointer, Manifest
+from gepa_terminus.study._checkpoint import SEED, Checkpoint, Checkpointer, Manifest, Proposal
 from gepa_terminus.study._store import Purpose
-from gepa_terminus.task import CandidateLike, TerminalBenchTask, as_candidate
+from gepa_terminus.task import Candidate, CandidateLike, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial, say_flagged
 from gepa_terminus.usage import Spent, Usage
 
@@ -82,6 +84,9 @@ class Optimization:
         reflection_kwargs: Mapping[str, Any],
         limits: tuple[int | None, float | None],
         max_prompt_chars: int | None,
+        keep: Iterable[str] = (),
+        edit: Iterable[str] | None = None,
+        alternatives: Iterable[CandidateLike] = (),
     ) -> None:
         tasks = {name: sorted(set(it), key=lambda t: (t.task_id, t.model_name)) for name, it in sets.items()}
         train, val, test = tasks.values()
@@ -103,9 +108,18 @@ class Optimization:
         self._budget = Budget(*limits, harness, self._models, adapter.pool.prices)
         adapter.check(seed, train + val + test)
 
-        tuned = self._tuned_on(seed_candidate, {task.task_id for task in test})
+        def check(candidate: Candidate) -> None:
+            harness.check(candidate, [])
+
+        scope = Scope(seed, keep, edit, can_add=self._strategy.can_add_files, check=check)
+        ideas = [alternatives] if isinstance(alternatives, str | Path | Mapping) else list(alternatives)
+        self._alternatives = alternatives_to(seed, ideas, scope, lambda it: adapter.check(it, train))
+
+        tuned = self._tuned_on([seed_candidate, *ideas], {task.task_id for task in test})
         test = tasks["testset"] = [task for task in test if task.task_id not in tuned]
         settings = {**harness.settings(), "scoring": adapter.score.__name__, "n_attempts": adapter.n_attempts}
+        chosen = {"keep": scope.keep, "edit": scope.edit, "alternatives": self._alternatives}
+        settings |= {name: value for name, value in chosen.items() if value}
         manifest = Manifest(seed=seed, sets=tasks, settings=settings, strategy=strategy, tuned=sorted(tuned))
         self._checkpointer = Checkpointer(adapter.study, manifest, *limits)
         self._checkpoint, self._stored = self._checkpointer.checkpoint, self._checkpointer.stored
@@ -114,10 +128,9 @@ class Optimization:
             adapter.study.keep_families(families)
         self._results = Results(self._lineage, train, val, adapter.score)
         self._coverage = Coverage(self._results, adapter.n_attempts)
-        needed = (
-            2 * with_retries(self._coverage.validation_size)
-            + self._strategy.training_trials * adapter.n_attempts
-        )
+        needed = 2 * with_retries(
+            self._coverage.validation_size
+        ) + self._strategy.training_trials * adapter.n_attempts * max(len(self._alternatives), 1)
         self._fewest_trials = needed + with_retries(2 * len(test))
         self._test = HeldOutTest(
             adapter.pool,
@@ -133,15 +146,16 @@ class Optimization:
         self._proposer = Proposer(
             self._reflector,
             LeakScreen(harness.tasks()[task.task_id] for task in train + val),
+            scope,
             max_chars=max_chars,
             record_chars=adapter.record_chars,
-            check=lambda candidate: harness.check(candidate, []),
+            check=check,
         )
 
-    def _tuned_on(self, seed: CandidateLike, test_ids: set[str]) -> set[str]:
-        """The held-out tasks that the seed has seen. A study keeps to what it found when it began."""
+    def _tuned_on(self, starts: list[CandidateLike], test_ids: set[str]) -> set[str]:
+        """The held-out tasks that these have seen. A study keeps to what it found when it began."""
         begun = self._adapter.study and Checkpoint.read(self._adapter.study)
-        tuned = set(begun.manifest.tuned) if begun else tuned_on(test_ids, [seed], self._adapter)
+        tuned = set(begun.manifest.tuned) if begun else tuned_on(test_ids, starts, self._adapter)
         self._warnings = [] if begun else leave_out(tuned, test_ids)
         return tuned
 
@@ -265,6 +279,9 @@ class Optimization:
                         SearchEnded(ending.winner, ending.stop_reason, ending.cut_short, ending.test_attempts)
                     )
                 return search
+            for candidate in self._alternatives:
+                if self._lineage.number_of(candidate) is None:
+                    search.reflections.enter(Proposal(candidate=candidate, parent=SEED))
             self._strategy.run(search, seed, options)
         any_tried = any(map(self._results.tried, range(1, len(self._lineage.proposals))))
         if self._coverage.unvalidated(SEED) or (search.stop_reason == BUDGET_SPENT and not any_tried):

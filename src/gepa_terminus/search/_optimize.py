@@ -26,6 +26,9 @@ def optimize(  # type: ignore[misc]
     reflection_lm: ReflectionLM,
     reflection_kwargs: Mapping[str, Any] | None = None,
     strategy: str = "race",
+    keep: Iterable[str] = (),
+    edit: Iterable[str] | None = None,
+    alternatives: Iterable[CandidateLike] = (),
     max_metric_calls: int | None = None,
     max_cost: float | None = None,
     max_prompt_chars: int | None = None,
@@ -34,13 +37,14 @@ def optimize(  # type: ignore[misc]
     dry_run: bool = False,
     **gepa_options: Any,
 ) -> Result | Plan:
-    """Search for a better prompt, then compare it with the seed on tasks that the search never saw.
+    """Search for a better prompt or agent's folder, then compare it with the seed on held-out tasks.
 
     With the adapter's `study_dir` set, the same call carries on after an interruption, returns a finished
     study's result at no cost, and continues it if the budget is larger.
 
     Args:
-        seed_candidate: Where the search starts: a prompt, the `Path` of its file, or components by name.
+        seed_candidate: Where the search starts: a prompt, the `Path` of its file or of an agent's
+            folder, or components by name.
         trainset: The tasks whose failures the reflection model reads.
         valset: The tasks that a winner must have run in full.
         testset: The held-out tasks.
@@ -48,9 +52,13 @@ def optimize(  # type: ignore[misc]
         reflection_kwargs: Options for `litellm.completion`, such as `api_base`, and the model's context
             window as `max_input_tokens`. Without an `api_base` here, the agent's settings hold too.
         strategy: `"race"`, this library's own search, or `"gepa"`, gepa's engine with its Pareto selection.
+        keep: Passages of the seed that every candidate must hold, character for character.
+        edit: Patterns of the files that may change, such as `"CLAUDE.md"` or `"bin/*"`. None is all.
+        alternatives: Ideas of your own, which are raced before any reflection. Each is laid over the seed,
+            so it needs only the files that it adds or replaces.
         max_metric_calls: The most trials in all, retries and the held-out test included.
         max_cost: The most dollars in all. A trial whose next model call would pass it is stopped, ungraded.
-        max_prompt_chars: The longest proposal. By default 4,000, or a quarter more than the seed.
+        max_prompt_chars: The longest text of a proposal. By default 4,000, or a quarter more than the seed.
         seed: For the search's random choices.
         progress: Show the plan, and then each trial as it runs, on standard error.
         dry_run: Return the `Plan`, and call no model.
@@ -67,6 +75,9 @@ def optimize(  # type: ignore[misc]
         reflection_kwargs=reflection_kwargs or {},
         limits=(max_metric_calls, max_cost),
         max_prompt_chars=max_prompt_chars,
+        keep=keep,
+        edit=edit,
+        alternatives=alternatives,
     )
     if dry_run:
         return optimization.plan()

@@ -89,9 +89,12 @@ class Race:
 
     def _proposals_wanted(self) -> int:
         """How many more should be under way."""
-        if not self._can_afford_proposal():
+        racers = self._lineage.with_status("racing")
+        if not self._can_afford_proposal() or any(
+            self._lineage.proposals[it].is_alternative for it in racers
+        ):
             return 0
-        return self._most_racers() - self._reflections.under_way - len(self._lineage.with_status("racing"))
+        return self._most_racers() - self._reflections.under_way - len(racers)
 
     def _most_racers(self) -> int:
         search, slots = self._search, self._search.pool.n_concurrent

@@ -40,9 +40,9 @@ class RaceRule:
         started = running + self._finished(racer)
         if running >= self.window or started >= self._limit:
             return None
-        target = results.lineage.proposals[racer].shown[0]
-        if not (started or coverage.started(racer, target)) and coverage.is_open(racer, target):
-            return target
+        for target in results.lineage.proposals[racer].shown[:1]:
+            if not (started or coverage.started(racer, target)) and coverage.is_open(racer, target):
+                return target
         if missing and not any(coverage.started(racer, task) for task in results.val):
             # So easy tasks too get their turn to show a regression.
             return min(missing, key=lambda task: results.runs[task])

@@ -6,9 +6,12 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from gepa_terminus._events import Events, Proposed, Reflected
+from gepa_terminus._folder import changed
+from gepa_terminus.harnesses import TriesScripts
+from gepa_terminus.harnesses._scripts import is_runnable
 from gepa_terminus.reflection._lm import Reply
 from gepa_terminus.reflection._proposer import MOST_FRUITLESS_REFLECTIONS, Proposer
-from gepa_terminus.reflection._reply import Malformed, Rejected
+from gepa_terminus.reflection._reply import Broken, Malformed, Rejected
 from gepa_terminus.reflection._request import Edit, Example, ReflectionInput, Request
 from gepa_terminus.scheduler._budget import Budget
 from gepa_terminus.scheduler._pool import Pool
@@ -33,6 +36,7 @@ class _Call(NamedTuple):
     parent: int
     shown: list[int]
     given: ReflectionInput
+    is_repair: bool = False
 
 
 class Reflections:
@@ -48,17 +52,24 @@ class Reflections:
         self._proposer, self._budget = proposer, budget
         self._pool, self._events = pool, events
         self._replies: deque[tuple[_Call, Future[tuple[Request, Reply]]]] = deque()
+        self._tried: deque[tuple[_Call, Proposal, Future[str]]] = deque()
         self._complaints: list[str] = []
         self._turn = len(self._lineage.proposals) - 1
 
     @property
     def any_replied(self) -> bool:
-        return bool(self._replies)
+        return bool(self._replies or self._tried)
 
     def start(self, parent: int, trials: dict[int, Trial], component: str = "") -> None:
-        """Reflect on trials, given by task. Without a `component`, the components take turns."""
-        components = list(self._lineage.proposals[parent].candidate)
-        component = component or components[self._turn % len(components)]
+        """Reflect on trials, given by task. In a folder the model chooses what to change.
+
+        Otherwise it rewrites `component`, or if that may not change, the one whose turn it is.
+        """
+        scope, candidate = self._proposer.scope, self._lineage.proposals[parent].candidate
+        if scope.is_folder:
+            component = scope.prose(candidate)
+        elif component not in (editable := scope.editable(candidate)):
+            component = editable[self._turn % len(editable)]
         self._turn += 1
         self._ask(_Call(parent, list(trials), self._input_for(parent, component, trials)))
 
@@ -77,6 +88,8 @@ class Reflections:
         results, proposals = self._results, self._lineage.proposals
         dropped = [n for n in self._lineage.with_status("dropped") if proposals[n].parent == parent]
         earlier = self._lineage.line_of(parent)[:_MOST_EDITS][::-1] + dropped[-_MOST_EDITS // 2 :]
+        edits = (self._edit(number) for number in earlier if number != SEED)
+        whole = self._proposer.scope.is_folder
         return ReflectionInput(
             candidate=proposals[parent].candidate,
             component=component,
@@ -88,34 +101,80 @@ class Reflections:
                 )
                 for task, trial in trials.items()
             ],
-            edits=[self._edit(number) for number in earlier if proposals[number].component == component],
+            edits=[edit for edit in edits if whole or component in changed(edit.before, edit.after)],
             complaint=self._complaints[-1] if self._complaints else "",
         )
 
     def _edit(self, number: int) -> Edit:
         proposal = self._lineage.proposals[number]
         parent = self._lineage.proposals[proposal.parent or SEED]
-        before, after = (each.candidate[proposal.component] for each in (parent, proposal))
-        return Edit(before, after, proposal.status == "accepted", *self._results.changes(number))
+        return Edit(
+            parent.candidate,
+            proposal.candidate,
+            proposal.status == "accepted",
+            *self._results.changes(number),
+        )
 
     def collect(self) -> list[Rejection]:
-        """Take in the replies so far. A malformed one is asked for again."""
-        rejections = []
+        """Take in the replies so far, and the proposals whose scripts have been tried."""
+        rejections: list[Rejection] = []
         while self._replies:
             call, reply = self._replies.popleft()
             self._count(-1)
             try:
-                self.enter(self._proposal_from(call, *reply.result()))
-                self._complaints.clear()
+                self._try_scripts(call, self._proposal_from(call, *reply.result()))
             except Rejected as rejection:
-                failed = bool(reply.exception())
-                simpler = not failed and reply.result()[0].for_example != self._proposer.asks_for_examples
-                complaint = self._note(rejection, start_afresh=simpler)
-                if failed or not isinstance(rejection, Malformed):
-                    rejections.append(Rejection(call.parent, call.shown, was_read=not failed))
-                elif not self.breakdown and self._budget.left_after_reflection > 0:
-                    self._ask(call._replace(given=call.given._replace(complaint=complaint)))
+                if reply.exception():
+                    self._note(rejection)
+                    rejections.append(Rejection(call.parent, call.shown, was_read=False))
+                else:
+                    request, answer = reply.result()
+                    simpler = request.for_example != self._proposer.asks_for_example(call.given)
+                    rejections += self._ask_again(call, rejection, answer.text, start_afresh=simpler)
+        while self._tried:
+            call, proposal, outcome = self._tried.popleft()
+            self._count(-1)
+            if error := outcome.result():
+                rejections += self._ask_again(call, Broken(f"in a sandbox, {error}"), proposal.reply)
+            elif proposal.candidate not in self._settled():  # Another may have come to the same meanwhile.
+                self._accept(proposal)
         return rejections
+
+    def _try_scripts(self, call: _Call, proposal: Proposal) -> None:
+        harness, candidate = self._pool.harness, proposal.candidate
+        scripts = [
+            it for it in changed(call.given.candidate, candidate) if is_runnable(it) and it in candidate
+        ]
+        if not (scripts and isinstance(harness, TriesScripts)):
+            self._accept(proposal)
+            return
+        task_id = self._results.tasks[call.shown[0]].task_id
+        self._count(+1)
+        self._pool.call(
+            lambda: harness.try_scripts(candidate, scripts, task_id),
+            lambda outcome: self._tried.append((call, proposal, outcome)),
+        )
+
+    def _accept(self, proposal: Proposal) -> None:
+        self.enter(proposal)
+        self._complaints.clear()
+
+    def _ask_again(
+        self, call: _Call, fault: Rejected, reply: str, *, start_afresh: bool = False
+    ) -> list[Rejection]:
+        """Ask again if the reply's form was at fault, and once for a broken script. Or else give it up."""
+        complaint, broken = self._note(fault, start_afresh=start_afresh), isinstance(fault, Broken)
+        if not isinstance(fault, Malformed) or (broken and call.is_repair):
+            return [Rejection(call.parent, call.shown, was_read=True)]
+        if not self.breakdown and self._budget.left_after_reflection > 0:
+            given = call.given._replace(complaint=complaint, to_repair=reply if broken else "")
+            self._ask(call._replace(given=given, is_repair=broken or call.is_repair))
+        return []
+
+    def _settled(self) -> list[dict[str, str]]:
+        """The candidates that may not be proposed again."""
+        proposals = self._lineage.proposals
+        return [p.candidate for p in proposals if p.status != "dropped" or p.reopened_after is not None]
 
     def enter(self, proposal: Proposal) -> int:
         """Add a proposal to the lineage, or give a dropped one of the same text its second race."""
@@ -133,17 +192,14 @@ class Reflections:
         self._budget.charge_reflection(reply.usage)
         self._lineage.charge(reply.usage)
         self._events.emit(Reflected())
-        proposals = self._lineage.proposals
-        settled = [p.candidate for p in proposals if p.status != "dropped" or p.reopened_after is not None]
         return Proposal(
-            candidate=self._proposer.candidate_from(call.given, request, reply, settled),
+            candidate=self._proposer.candidate_from(call.given, request, reply, self._settled()),
             parent=call.parent,
-            component=call.given.component,
             shown=call.shown,
             reply=reply.text,
         )
 
-    def _note(self, rejection: Rejected, *, start_afresh: bool) -> str:
+    def _note(self, rejection: Rejected, *, start_afresh: bool = False) -> str:
         """Count a rejection, and give what the next request is to say of it."""
         logger.warning("A reflection gave no candidate, because %s.", rejection)
         self._complaints = [] if start_afresh else [*self._complaints, str(rejection)]

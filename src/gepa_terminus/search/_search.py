@@ -36,6 +36,7 @@ class Strategy(NamedTuple):
     """The fewest, beside validation, that one proposal needs for each attempt."""
     trials_per_proposal: int
     """The mean in the replay benchmark, for the plan."""
+    can_add_files: bool = True
 
 
 class Search:

@@ -1,11 +1,13 @@
 """What `optimize` keeps in a study, beside the trials, so that the same call can carry on."""
 
 import logging
+import shutil
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from gepa_terminus import _events as events
+from gepa_terminus._folder import diff, files_of, write_agent
 from gepa_terminus._util.files import write_atomically
 from gepa_terminus._util.hashing import hash_of
 from gepa_terminus.errors import StudyError
@@ -20,6 +22,8 @@ from gepa_terminus.usage import Usage
 logger = logging.getLogger(__name__)
 
 SEED = 0
+BEST = "best"
+"""In a study: the leader, as an agent's folder."""
 
 
 class Proposal(BaseModel):
@@ -28,7 +32,6 @@ class Proposal(BaseModel):
     candidate: dict[str, str]
     parent: int | None = None
     merged_with: int | None = None
-    component: str = ""
     shown: list[int] = []
     """The training tasks that it was written from, by their place in the training set."""
     reply: str = ""
@@ -38,6 +41,11 @@ class Proposal(BaseModel):
     """By the whole search, when this was accepted or dropped."""
     reopened_after: int | None = None
     """How many trials it had had when, dropped, it was proposed again and given its second race."""
+
+    @property
+    def is_alternative(self) -> bool:
+        """Whether it is an idea of the user's, and came of no reflection or merge."""
+        return self.parents == [SEED] and not self.shown
 
     @property
     def parents(self) -> list[int]:
@@ -225,11 +233,19 @@ class Checkpointer:
             self._study.set_note("optimize", checkpoint.model_dump(mode="json"))
 
     def _write_leader(self) -> None:
-        leader = self.checkpoint.lineage.proposals[self.checkpoint.leader]
-        for component, text in leader.candidate.items() if self._study else ():
-            assert self._study
-            name = "best_prompt.txt" if component == PROMPT else f"best/{component}"
-            write_atomically(self._study.folder / name, text.encode())
+        if not self._study:
+            return
+        folder, proposals = self._study.folder, self.checkpoint.lineage.proposals
+        leader = proposals[self.checkpoint.leader].candidate
+        if PROMPT in leader:
+            write_atomically(folder / "best_prompt.txt", leader[PROMPT].encode())
+        else:
+            (folder / "best_prompt.txt").unlink(missing_ok=True)
+        shutil.rmtree(folder / BEST, ignore_errors=True)
+        write_agent(files_of(leader), folder / BEST)
+        for name in leader.keys() - files_of(leader):
+            write_atomically(folder / BEST / name, leader[name].encode())
+        write_atomically(folder / f"{BEST}.diff", diff(proposals[SEED].candidate, leader).encode())
 
 
 def _require_none(changes: list[str], study: Study) -> None:

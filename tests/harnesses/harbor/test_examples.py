@@ -82,11 +82,12 @@ def test_hermes_gets_the_prompt_and_a_skill_in_a_fresh_home_and_works_in_the_con
 
 
 @pytest.mark.engine
-def test_harbors_claude_code_agent_hands_the_prompt_and_skill_to_its_program(workspace, monkeypatch):
+def test_harbors_claude_code_agent_hands_the_examples_files_to_its_program(workspace, monkeypatch):
     """The program is a stub that prints what it was given, a key too."""
     monkeypatch.setenv("ANTHROPIC_API_KEY", PLANTED_KEY)
     stub = (
-        '[ "$1" = --version ] && exec echo 1.0.0; cat - $CLAUDE_CONFIG_DIR/skills/*/SKILL.md; env; touch flag'
+        '[ "$1" = --version ] && exec echo 1.0.0; cat - $CLAUDE_CONFIG_DIR/skills/*/SKILL.md '
+        "/etc/claude-code/CLAUDE.md /agent-folder/finish.md $(type -P wait-for-line); env; touch flag"
     )
     setup = f"printf '#!/bin/bash\\n%s' '{stub}' > /usr/bin/claude; chmod +x /usr/bin/claude"
     script = example("installed_agent", setup=setup)

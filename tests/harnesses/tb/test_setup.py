@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gepa_terminus import HarnessError, TerminalBench, run_agent_tb, write_task
 from gepa_terminus._util.hashing import digest_of
 from gepa_terminus.harnesses.tb._dataset import require_runnable
-from gepa_terminus.harnesses.tb._runner import agent_arguments
+from gepa_terminus.harnesses.tb._options import agent_arguments
 from gepa_terminus.harnesses.tb._staging import longest_trial, stage_task
 from tests.support.scripted import MODEL, flag_task
 

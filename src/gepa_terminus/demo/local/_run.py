@@ -19,6 +19,7 @@ from gepa_terminus import (
     split_tasks,
     write_task,
 )
+from gepa_terminus._folder import STANDING
 from gepa_terminus.demo._base_image import BASE_IMAGE, ensure_base_image
 from gepa_terminus.demo._endpoint import openai_names_served_at
 from gepa_terminus.demo.local._server import CONTEXT_TOKENS, serve
@@ -77,7 +78,8 @@ def test_result():
 
 def run_first_code_block(instruction: str, candidate: Candidate, sandbox: Sandbox) -> None:
     """Ask the model once, and run the first code block of its reply."""
-    messages = [{"role": "system", "content": candidate[PROMPT]}, {"role": "user", "content": instruction}]
+    advice = "\n\n".join(candidate[name] for name in (PROMPT, *STANDING) if name in candidate)
+    messages = [{"role": "system", "content": advice}, {"role": "user", "content": instruction}]
     reply = sandbox.model.complete(
         messages, temperature=0.2, max_tokens=200, stop=[_END_OF_BLOCK], **SAMPLING
     )

@@ -68,6 +68,8 @@ class SupervisedAgent(BaseAgent):
 
     agent_run: AgentRun[TrialRecord]
     time_limit: float | None = None
+    seconds_used: float = 0
+    """Of that limit, by start.sh."""
     patience: float | None = None
     _record: TrialRecord | None = None
 
@@ -84,7 +86,7 @@ class SupervisedAgent(BaseAgent):
         if record.stopped_by and RULES[record.stopped_by].outcome == "ungraded":
             raise NothingToTest(record.error)
         agent_run = self.agent_run = AgentRun(
-            record, self._trial_folder, AgentClock(self.time_limit, self.patience), Stopped
+            record, self._trial_folder, AgentClock(self.time_limit, self.patience, self.seconds_used), Stopped
         )
         record.declared_done = False
         try:

@@ -33,9 +33,10 @@ from gepa_terminus.harnesses.docker._engine import docker
 from gepa_terminus.harnesses.docker._leftovers import PROJECT_LABEL, sweep
 from gepa_terminus.harnesses.harbor import _patches as patches
 from gepa_terminus.harnesses.harbor._agent import Stopped, SupervisedAgent
-from gepa_terminus.harnesses.harbor._driver import Driver, publish_logs, takes_prompt, time_limits
+from gepa_terminus.harnesses.harbor._driver import Driver, publish_logs, time_limits
 from gepa_terminus.harnesses.harbor._options import LOCAL_DOCKER, TIDY_MARK, Preflight, TrialSpec
 from gepa_terminus.harnesses.harbor.terminus import Terminus
+from gepa_terminus.harnesses.harbor.with_folder import abilities_of, takes_option
 
 os.environ["HARBOR_TELEMETRY"] = "0"
 litellm.suppress_debug_info = True
@@ -126,8 +127,8 @@ def run_preflight(options: dict[str, Any], task_folders: list[Path]) -> Prefligh
     setup = Preflight(
         source_digest=digest_of_agent(agent, version("harbor")),
         modules=modules_of_agent(agent),
-        takes_prompt=takes_prompt(agent),
-        takes_skills=agent.capabilities.skills,
+        takes_prompt=takes_option(agent, "instruction_prompt_path"),
+        abilities=abilities_of(agent),
         uses_meter=issubclass(agent, SupervisedAgent),
         on_local_docker=issubclass(environment, DockerEnvironment),
         broken_tasks={},

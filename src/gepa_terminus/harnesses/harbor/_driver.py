@@ -1,7 +1,6 @@
 """Takes one trial through Harbor, in a process of its own."""
 
 import asyncio
-import inspect
 import re
 import shutil
 import signal
@@ -18,16 +17,19 @@ from harbor.models.task.task import Task
 from harbor.models.trial.error_policy import ErrorPolicyOverride
 from harbor.trial.hooks import TrialHookEvent
 
+from gepa_terminus._folder import files_of, write_agent
 from gepa_terminus._util.provider_errors import describe
 from gepa_terminus._util.redaction import redact
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses._clock import ALLOWANCE_SECONDS
+from gepa_terminus.harnesses._parts import OPTION, needs_wrapper
 from gepa_terminus.harnesses.harbor._agent import NothingToTest, SupervisedAgent
 from gepa_terminus.harnesses.harbor._options import (
     AGENT_ERROR_FILE,
     FUNCTION_FILE,
     PRIVATE_LOGS,
     TIDY_MARK,
+    WITH_FOLDER,
     TrialRecord,
     TrialSpec,
 )
@@ -35,16 +37,12 @@ from gepa_terminus.harnesses.harbor._tampering import TamperGuard, remove_plante
 from gepa_terminus.harnesses.harbor.host._agent import Worker, workers
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
 from gepa_terminus.harnesses.harbor.terminus import Terminus
+from gepa_terminus.harnesses.harbor.with_folder import abilities_of, takes_option
 from gepa_terminus.task import PROMPT
 
 # Others report a version in another form than their installers take: goose says 1.2.3, and wants v1.2.3.
 REINSTALLABLE = {"claude-code", "codex", "gemini-cli", "mini-swe-agent", "opencode", "qwen-coder"}
 _PLAIN_VERSION = re.compile(r"\d+(\.\d+)+[\w.+-]*")  # It comes from a container, and goes into a command.
-
-
-def takes_prompt(agent: type[BaseAgent]) -> bool:
-    options = getattr(agent.options_model, "model_fields", {})
-    return "instruction_prompt_path" in {*options, *inspect.signature(agent.__init__).parameters}
 
 
 def time_limits(config: TrialConfig, task: Task) -> dict[str, float | None]:
@@ -86,11 +84,17 @@ class Driver:
         spec, agent = self.spec, self.config.agent
         agent.model_name = spec.model_name
         agent.skills = [*agent.skills, *map(str, spec.skills)]
-        if issubclass(self.agent_class, HostBridge) or not spec.prompt_file:
-            return
-        if takes_prompt(self.agent_class):
+        own_files = abilities_of(self.agent_class).own_files
+        wrapped = needs_wrapper(spec.candidate, native_skills=True)
+        if own_files or wrapped:
+            write_agent(files_of(spec.candidate), spec.agent_folder)
+        if wrapped or takes_option(self.agent_class, OPTION):
+            agent.kwargs[OPTION] = str(spec.agent_folder)
+        if wrapped:
+            agent.name = f"{WITH_FOLDER}:{agent.name}"
+        if spec.prompt_file and takes_option(self.agent_class, "instruction_prompt_path"):
             agent.kwargs["instruction_prompt_path"] = str(spec.prompt_file)
-        elif spec.candidate[PROMPT]:
+        elif spec.candidate.get(PROMPT) and not own_files:
             self.config.extra_instructions.append(spec.candidate[PROMPT])
 
     def _take_over_clock(self) -> None:
@@ -132,7 +136,7 @@ class Driver:
         if isinstance(self.trial.agent, SupervisedAgent):
             self.trial.agent.attach(self.record, self.spec.folder)
         if isinstance(self.trial.agent, HostBridge):
-            self.trial.agent.attach_workers(idle, self.spec.candidate)
+            self.trial.agent.attach_workers(idle, self.spec.candidate, self.spec.agent_folder)
         self._guard = TamperGuard(self.spec.instruction, self.spec.folder)
         self.trial._verify_with_timeout = partial(self._guard.verify, self.trial._verify_with_timeout)
         for event in TrialEvent:

@@ -6,11 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gepa_terminus._skills import PREFIX
+from gepa_terminus._folder import PROMPT, path_of, read_agent
+from gepa_terminus._skills import PREFIX, skill_name
 from gepa_terminus._util.files import read_json
 from gepa_terminus._util.redaction import require_no_secrets
 from gepa_terminus.harnesses._agent_run import AgentRecord
 from gepa_terminus.harnesses._origin import Origin
+from gepa_terminus.harnesses._parts import OPTION, needs_wrapper
 from gepa_terminus.harnesses._runner import AgentInfo
 from gepa_terminus.harnesses._variables import mark_variables
 from gepa_terminus.harnesses.harbor._trajectory import field
@@ -19,6 +21,7 @@ CHILD = "gepa_terminus.harnesses.harbor._child"
 
 TERMINUS = "gepa_terminus.harnesses.harbor.terminus:Terminus"
 HOST = "gepa_terminus.harnesses.harbor.host.bridge:HostBridge"
+WITH_FOLDER = "gepa_terminus.harnesses.harbor.with_folder"
 LOCAL_DOCKER = "gepa_terminus.harnesses.harbor.local_docker:LocalDocker"
 
 FUNCTION_FILE = "function.pickle"
@@ -31,7 +34,7 @@ _OURS_TO_SET = {
     "": {"task", "trial_name", "trials_dir", "install_only", "source_trial"},
     "agent": {"name", "import_path", "model_name", "kwargs"},
     "environment": {"type", "import_path", "kwargs"},
-    "agent_kwargs": {"model_name", "instruction_prompt_path"},
+    "agent_kwargs": {"model_name", "instruction_prompt_path", "agent_folder"},
 }
 
 type Options = dict[str, Any]
@@ -43,7 +46,6 @@ PRIVATE_LOGS = "host-logs"
 class Preflight(AgentInfo):
     """What Harbor makes of the agent, the environment and some tasks, before anything is spent."""
 
-    takes_skills: bool
     on_local_docker: bool
     broken_tasks: dict[str, str]
     unrunnable_tasks: dict[str, str]
@@ -69,6 +71,11 @@ class TrialSpec(BaseModel):
     folder: Path
     scratch: Path
     on_local_docker: bool
+
+    @property
+    def agent_folder(self) -> Path:
+        """This trial's own copy of the candidate's folder."""
+        return self.scratch / "agent-folder"
 
     @property
     def project_prefix(self) -> str:
@@ -104,6 +111,23 @@ def flags(flag: str, values: Options) -> list[str]:
     return [
         word for name, value in values.items() for word in (flag, f"{name}={json.dumps(value, default=str)}")
     ]
+
+
+def agent_flags(agent: str, path: Path, custom: AgentInfo | None) -> list[str]:
+    """The flags of `harbor run` that give an agent a prompt file or a folder. `custom` is a user's agent."""
+    candidate = read_agent(path) if path.is_dir() else {PROMPT: ""}
+    prompt = path / path_of(PROMPT) if path.is_dir() else path
+    wrapped, own_files = needs_wrapper(candidate, native_skills=True), custom and custom.abilities.own_files
+    if own_files and not path.is_dir():
+        raise ValueError(f"{agent} takes an agent's folder. Give that, and not a file.")
+    words = ["--agent", f"{WITH_FOLDER}:{agent}" if wrapped else agent]
+    words += ["--agent-kwarg", f"{OPTION}={path}"] if wrapped or own_files else []
+    if PROMPT in candidate and (agent == TERMINUS or (custom and custom.takes_prompt)):
+        words += ["--agent-kwarg", f"instruction_prompt_path={prompt}"]
+    elif PROMPT in candidate and not own_files:
+        words += ["--extra-instruction-path", str(prompt)]
+    skills = filter(None, map(skill_name, candidate))
+    return words + [word for name in skills for word in ("--skill", str(path / "skills" / name))]
 
 
 class TrialRecord(AgentRecord):

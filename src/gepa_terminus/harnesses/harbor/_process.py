@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 import uuid
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from gepa_terminus.harnesses._prompt import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses._test_output import telling_line
 from gepa_terminus.harnesses.harbor._options import CHILD, FUNCTION_FILE, TrialRecord, TrialSpec
 from gepa_terminus.harnesses.harbor._reader import RewardKeyError, read_trial
-from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Usage
 
@@ -91,22 +91,23 @@ class TrialProcess:
             evidence = self._why_stopped or f"Harbor exited with status {self._child.wait(0)}: {said}"
             started = TrialRecord.load(folder)
             return trial.replace(evidence=evidence, usage=trial.usage if started else Usage())
-        if trial.outcome != "ungraded" and (prompt := self.spec.candidate.get(PROMPT)):
-            _confirm_delivery(prompt, trial, self.spec.config["agent"]["name"])
         return trial
 
 
-def _confirm_delivery(prompt: str, trial: Trial, agent: str) -> None:
+def confirm_delivery(texts: Mapping[str, str], trial: Trial, agent: str) -> None:
+    """Raise unless these texts, given by their files, reached the model."""
     assert trial.path
     record = TrialRecord.load(trial.path) or TrialRecord()
-    if was_sent(prompt, record.opening):
-        return
-    shown = "\n".join(m["content"] for m in trial.messages if m["role"] != "assistant")
-    if was_sent(prompt, shown):
-        return
-    if record.opening or (trial.instruction and was_sent(trial.instruction, shown)):
-        raise undelivered(trial.path, "The agent must put that text, without formatting it, into a request.")
-    _warn_once(agent)
+    for file, text in texts.items():
+        if was_sent(text, record.opening):
+            continue
+        shown = "\n".join(m["content"] for m in trial.messages if m["role"] != "assistant")
+        if was_sent(text, shown):
+            continue
+        if record.opening or (trial.instruction and was_sent(trial.instruction, shown)):
+            cure = "The agent must put that text and its whole instruction, unformatted, into a request."
+            raise undelivered(file, trial.path, cure)
+        _warn_once(agent)
 
 
 @cache

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gepa_terminus._skills import skill_name, write_skills
+from gepa_terminus._folder import write_skills
 from gepa_terminus._util.arguments import require_known
 from gepa_terminus._util.files import read_text
 from gepa_terminus._util.redaction import redact, remember_secrets
@@ -21,7 +21,8 @@ from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses import Activity, Controls, Run
 from gepa_terminus.harnesses import _prompt as prompt_file
 from gepa_terminus.harnesses._launcher import Launcher
-from gepa_terminus.harnesses._origin import PROMPT_FILE
+from gepa_terminus.harnesses._origin import PROMPT_FILE, keep_candidate
+from gepa_terminus.harnesses._parts import require_files
 from gepa_terminus.harnesses._runner import MachineGuard, Runner
 from gepa_terminus.harnesses.docker._engine import require_engine
 from gepa_terminus.harnesses.docker._leftovers import PROJECT_LABEL
@@ -34,10 +35,17 @@ from gepa_terminus.harnesses.harbor._options import (
     Preflight,
     TrialRecord,
     TrialSpec,
+    agent_flags,
     flags,
     trial_options,
 )
-from gepa_terminus.harnesses.harbor._process import TrialProcess, activity_of, new_scratch, trial_name
+from gepa_terminus.harnesses.harbor._process import (
+    TrialProcess,
+    activity_of,
+    confirm_delivery,
+    new_scratch,
+    trial_name,
+)
 from gepa_terminus.harnesses.harbor.host._agent import HostAgent
 from gepa_terminus.task import PROMPT, Candidate
 from gepa_terminus.trial import Trial
@@ -151,21 +159,14 @@ class Harbor(Runner):
             return self._preflight
 
     def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
-        known = {PROMPT, *(self._host.components if self._host else ())}
-        if not candidate or any(name not in known and not skill_name(name) for name in candidate):
-            raise ValueError(
-                f"On Harbor a candidate's components are {', '.join(map(repr, sorted(known)))} "
-                f"and 'skill:NAME', with NAME in letters, digits and dashes. "
-                f"This one has {sorted(candidate)}."
-            )
+        own = self._host.components if self._host else ()
+        files = {name: text for name, text in candidate.items() if name not in own}
+        require_files(files)
         require_known(task_ids, self.tasks(), self.dataset)
         if self._host:
             self._host.pack()
         preflight = self._agent_info(task_ids)
-        if any(map(skill_name, candidate)) and not preflight.takes_skills:
-            raise HarnessError(
-                f"The agent {self.agent} does not take skills. Leave them out of the candidate."
-            )
+        preflight.abilities.require_usable(files, self.agent)
         unmet = preflight.unrunnable_tasks
         if needs := [f"{name} needs {unmet[name]}" for name in dict.fromkeys(task_ids) if name in unmet]:
             raise HarnessError(
@@ -198,7 +199,7 @@ class Harbor(Runner):
         run.folder.mkdir(parents=True, exist_ok=True)
         if PROMPT in run.candidate:
             prompt_file.show(run.prompt_path, run.candidate[PROMPT])
-            (run.folder / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
+        keep_candidate(run.candidate, run.folder)
         skills = write_skills(run.candidate, run.folder / "skills")
         running: list[TrialProcess] = []
         try:
@@ -247,6 +248,10 @@ class Harbor(Runner):
                 f"Check agent_kwargs and the model's name. The agent said: {error}"
             )
         trial, record = process.trial(), TrialRecord.load(process.spec.folder)
+        if trial.outcome != "ungraded":
+            confirm_delivery(
+                self._agent_info().abilities.texts_to_confirm(run.candidate), trial, self._agent_name
+            )
         if record and record.agent_version and trial.outcome != "ungraded":  # A broken release is not kept.
             pinned = run.pins.setdefault(_VERSION_PIN, record.agent_version)
             if record.agent_version != pinned:
@@ -266,23 +271,22 @@ class Harbor(Runner):
         prompt_path: str | PathLike[str],
         skills_folder: str | PathLike[str] | None = None,
     ) -> str:
-        """The `harbor run` command that runs this agent on this dataset under the prompt in a file."""
+        """The `harbor run` command that runs this agent on this dataset under a prompt file or a folder."""
         if self._host or self.trial_config:
             raise ValueError("`harbor run` has no flags for a HostAgent or a trial_config. Use the adapter.")
         if redact(self.registry) != self.registry:
             raise ValueError(
                 "The registry's URL holds a secret, which a command would show. Use the adapter."
             )
-        local, prompt = self._local_dataset, str(Path(prompt_path).resolve())
+        local = self._local_dataset
         words = ["--path", str(local)] if local else ["--dataset", self.dataset]
         if self.registry:
             words += ["--registry-url" if "://" in self.registry else "--registry-path", self.registry]
-        words += ["--agent", self._agent_name, "--model", model_name]
-        words += flags("--agent-kwarg", self.agent_kwargs)
-        if self._agent_name == TERMINUS or (":" in self._agent_name and self._agent_info().takes_prompt):
-            words += ["--agent-kwarg", f"instruction_prompt_path={prompt}"]
-        else:
-            words += ["--extra-instruction-path", prompt]
+        custom = ":" in self._agent_name and self._agent_name != TERMINUS
+        words += agent_flags(
+            self._agent_name, Path(prompt_path).resolve(), self._agent_info() if custom else None
+        )
+        words += ["--model", model_name, *flags("--agent-kwarg", self.agent_kwargs)]
         words += ["--skill", str(Path(skills_folder).resolve())] if skills_folder else []
         words += ["--env", self.environment, *flags("--environment-kwarg", self.environment_kwargs)]
         return shlex.join(["HARBOR_TELEMETRY=0", "harbor", "run", *words])

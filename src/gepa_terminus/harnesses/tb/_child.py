@@ -19,11 +19,13 @@ from terminal_bench.registry.client import RegistryClient
 from terminal_bench.terminal.terminal import Terminal
 from terminal_bench.terminal.tmux_session import TmuxSession
 
+from gepa_terminus._folder import PROMPT, path_of, write_agent
 from gepa_terminus._util.redaction import scrub_folder
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses._agent_run import INSTRUCTION, SCREEN, AgentRecord, AgentRun, probe_with
-from gepa_terminus.harnesses._agent_source import classes_of, digest_of_agent, modules_of_agent
-from gepa_terminus.harnesses._origin import PROMPT_FILE
+from gepa_terminus.harnesses._agent_source import digest_of_agent, modules_of_agent
+from gepa_terminus.harnesses._origin import CANDIDATE_FILE, PROMPT_FILE
+from gepa_terminus.harnesses._parts import OPTION
 from gepa_terminus.harnesses._pins import adopt_context, format_in_prompt
 from gepa_terminus.harnesses._runner import AgentInfo
 from gepa_terminus.harnesses._variables import filled
@@ -35,6 +37,7 @@ from gepa_terminus.harnesses.tb._custom_agents import supervised
 from gepa_terminus.harnesses.tb._patches import app
 from gepa_terminus.harnesses.tb._staging import OWNER_LABEL
 from gepa_terminus.harnesses.tb._terminal import Stopped
+from gepa_terminus.harnesses.tb.with_folder import abilities_of, options_of
 
 
 class _Harness(patches.SupervisingHarness):
@@ -65,8 +68,9 @@ def clean_up(owner: str, run_folder: str, scratch: str) -> None:
     sweep(OWNER_LABEL, owner)
     try:
         Path(run_folder).mkdir(exist_ok=True)  # A tb that could not start has made none.
-        for name in (PROMPT_FILE, "console.log"):
-            shutil.copy(Path(scratch, name), run_folder)
+        for name in (PROMPT_FILE, CANDIDATE_FILE, "console.log"):
+            with suppress(FileNotFoundError):
+                shutil.copy(Path(scratch, name), run_folder)
     finally:  # On a full disk too.
         scrub_folder(Path(run_folder))
         shutil.rmtree(scratch)
@@ -80,8 +84,7 @@ def inspect_agent(import_path: str, agent_kwargs: str) -> AgentInfo:
     """Describe the agent, and raise if it cannot take these options."""
     agent = AgentFactory.get_agent_from_import_path(import_path)
     filled(json.loads(agent_kwargs))  # An unset variable would fail every trial.
-    constructors = (vars(cls)["__init__"] for cls in classes_of(agent) if "__init__" in vars(cls))
-    parameters = {name for constructor in constructors for name in inspect.signature(constructor).parameters}
+    parameters = options_of(agent)
     packaged = issubclass(agent, PromptedAgent)
     if packaged and (unknown := json.loads(agent_kwargs).keys() - parameters):
         options = sorted(
@@ -93,6 +96,7 @@ def inspect_agent(import_path: str, agent_kwargs: str) -> AgentInfo:
     return AgentInfo(
         takes_prompt="instruction_prompt_path" in parameters,
         uses_meter=issubclass(agent, Terminus | Terminus2),
+        abilities=abilities_of(agent),
         source_digest=digest_of_agent(agent),
         modules=modules_of_agent(agent),
     )
@@ -136,10 +140,10 @@ def probe(import_path: str, agent_kwargs: str, model_name: str) -> dict[str, Any
         agent._llm.agent_run = agent_run
         agent._llm.call(**call)
 
-    with tempfile.NamedTemporaryFile("w") as prompt:
-        print("You work in a Linux terminal.", file=prompt, flush=True)
-        if "instruction_prompt_path" in inspect.signature(kind.__init__).parameters:
-            options["instruction_prompt_path"] = prompt.name
+    with tempfile.TemporaryDirectory() as folder:
+        write_agent({PROMPT: "You work in a Linux terminal.\n"}, folder)
+        given = {"instruction_prompt_path": str(Path(folder, path_of(PROMPT))), OPTION: folder}
+        options |= {name: given[name] for name in given.keys() & inspect.signature(kind.__init__).parameters}
         agent = kind(model_name=model_name, **options)
         return {
             "probe": probe_with(send, model_name, Stopped)

@@ -21,7 +21,7 @@ _PAUSE_SECONDS = 3
 class Nop(BaseAgent):
     """Does nothing. It takes a prompt file only so that runs need not take turns at the shared one."""
 
-    def __init__(self, dataset: str, instruction_prompt_path: str, **kwargs: Any) -> None:
+    def __init__(self, dataset: str, instruction_prompt_path: str = "", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._dataset = Path(dataset)
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gepa_terminus._util.files import read_json, read_text
@@ -15,7 +15,6 @@ from gepa_terminus.harnesses._prompt import UNCONFIRMED, undelivered, was_sent
 from gepa_terminus.harnesses._test_output import telling_line
 from gepa_terminus.harnesses.tb._episodes import Episodes
 from gepa_terminus.harnesses.tb._reader import RunFolder, parse_result, read_trial, unfinished_trial
-from gepa_terminus.task import PROMPT
 from gepa_terminus.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -23,8 +22,13 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 
 
-def follow(child: Child, run: Run, task_ids: list[str], patience: float) -> Iterator[Trial]:
-    """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run."""
+def follow(
+    child: Child, run: Run, task_ids: list[str], patience: float, texts: Mapping[str, str]
+) -> Iterator[Trial]:
+    """Yield one trial for each task, unless cancelled. With no trial ending for `patience`, stop the run.
+
+    `texts` are those of the candidate that must be seen to reach the model.
+    """
     waiting = {task_id: trial_folder(run, task_id) for task_id in task_ids}
     last_news, list_size, any_fatal = time.monotonic(), 0, False
     while True:
@@ -32,7 +36,7 @@ def follow(child: Child, run: Run, task_ids: list[str], patience: float) -> Iter
         pointless = run.cancelled.is_set() or (any_fatal and not waiting)
         status = child.stop() if stalled or pointless else child.wait(_POLL_SECONDS)
         size = _size_of(run.folder / "results.json")
-        finished = _finished(run, waiting) if size != list_size or status is not None else []
+        finished = _finished(run, waiting, texts) if size != list_size or status is not None else []
         records = {
             task_id: record for task_id, folder in waiting.items() if (record := AgentRecord.load(folder))
         }
@@ -66,7 +70,7 @@ def _size_of(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _finished(run: Run, waiting: dict[str, Path]) -> list[Trial]:
+def _finished(run: Run, waiting: dict[str, Path], texts: Mapping[str, str]) -> list[Trial]:
     folder = RunFolder(run.folder)
     # A trial's own file is written first, and survives a run that is killed while rewriting its list.
     own = filter(None, (parse_result(read_json(path, "results.json")) for path in waiting.values()))
@@ -78,7 +82,7 @@ def _finished(run: Run, waiting: dict[str, Path]) -> list[Trial]:
     trials = [read_trial(result, waiting[task_id], folder) for task_id, result in results.items()]
     for trial in trials:
         if trial.outcome != "ungraded":
-            _confirm_delivery(waiting[trial.task_id], run)
+            _confirm_delivery(texts, waiting[trial.task_id], run)
     return trials
 
 
@@ -90,20 +94,22 @@ def _fatal(waiting: dict[str, Path], records: dict[str, AgentRecord]) -> Iterato
             yield trial.replace(cause=record.stopped_by, evidence=record.error)
 
 
-def _confirm_delivery(folder: Path, run: Run) -> None:
-    prompt, record = run.candidate[PROMPT], AgentRecord.load(folder) or AgentRecord()
-    if record.opening and was_sent(prompt, record.opening):
-        return
-    # An agent of the user's may make some other call before its first turn.
-    opening = Episodes(folder).opening or record.opening
-    if not opening:
-        logger.warning(UNCONFIRMED, folder)
-    elif not was_sent(prompt, opening):
-        raise undelivered(
-            folder,
-            f"The agent must take an instruction_prompt_path argument, or read {run.prompt_path}, "
-            "and put that text, without formatting it, into its first request.",
-        )
+def _confirm_delivery(texts: Mapping[str, str], folder: Path, run: Run) -> None:
+    """Raise unless these texts, given by their files, reached the model."""
+    record = AgentRecord.load(folder) or AgentRecord()
+    for file, text in texts.items():
+        if record.opening and was_sent(text, record.opening):
+            continue
+        # An agent of the user's may make some other call before its first turn.
+        if not (opening := Episodes(folder).opening or record.opening):
+            logger.warning(UNCONFIRMED, folder)
+            return
+        if not was_sent(text, opening):
+            cure = (
+                "The agent must take an instruction_prompt_path or agent_folder argument, or read "
+                f"{run.prompt_path}, and put that text and its whole task, unformatted, in its first request."
+            )
+            raise undelivered(file, folder, cure)
 
 
 def activity_of(run: Run, task_id: str) -> Activity:

@@ -1,6 +1,5 @@
 """Runs trials through the real `tb run`."""
 
-import ast
 import json
 import logging
 import shlex
@@ -14,20 +13,22 @@ from typing import Any
 
 import yaml
 
+from gepa_terminus._folder import path_of, read_agent, write_agent
 from gepa_terminus._util.arguments import require_known
 from gepa_terminus._util.provider_errors import describe
-from gepa_terminus._util.redaction import require_no_secrets
 from gepa_terminus.causes import Cause
 from gepa_terminus.errors import HarnessError, raise_if_out_of_room
 from gepa_terminus.harnesses import Activity, Controls, Run
 from gepa_terminus.harnesses import _prompt as prompt_file
 from gepa_terminus.harnesses._launcher import Call, Command, Launcher
-from gepa_terminus.harnesses._origin import PROMPT_FILE
+from gepa_terminus.harnesses._origin import PROMPT_FILE, keep_candidate
+from gepa_terminus.harnesses._parts import require_files
 from gepa_terminus.harnesses._pins import write_context
 from gepa_terminus.harnesses._runner import AgentInfo, MachineGuard, Runner
-from gepa_terminus.harnesses._variables import fill_in_model_calls, mark_variables
+from gepa_terminus.harnesses._variables import fill_in_model_calls
 from gepa_terminus.harnesses.docker._engine import Build, build_of, require_engine
 from gepa_terminus.harnesses.tb._dataset import cache_folder, list_tasks, require_runnable
+from gepa_terminus.harnesses.tb._options import agent_arguments, agent_flags, choose_agent, takes_folder
 from gepa_terminus.harnesses.tb._progress import activity_of, follow
 from gepa_terminus.harnesses.tb._staging import OWNER_LABEL, longest_trial, stage_task
 from gepa_terminus.task import PROMPT, Candidate
@@ -38,12 +39,8 @@ logger = logging.getLogger(__name__)
 
 _AGENTS = "gepa_terminus.harnesses.tb._control_agents"
 
+_AGENT_FOLDER = "agent-folder"
 CHILD = "gepa_terminus.harnesses.tb._child"
-
-_PACKAGED_AGENTS = {
-    "terminus-1": "gepa_terminus:TerminusWrapper",
-    "terminus-2": "gepa_terminus:Terminus2Wrapper",
-}
 
 
 class TerminalBench(Runner):
@@ -96,15 +93,14 @@ class TerminalBench(Runner):
         return Path(self._query("download", [name, version], trouble)["folder"])
 
     def check(self, candidate: Candidate, task_ids: Collection[str]) -> None:
-        if set(candidate) != {PROMPT}:
-            raise ValueError(f"On tb a candidate has the one component {PROMPT!r}, not {sorted(candidate)}.")
+        require_files(candidate)
         self.launcher.warm_up()
         require_known(task_ids, self.tasks(), self.dataset)
         require_runnable(task_ids, "task")
         if not self._engine_seen:
             require_engine()
             self._engine_seen = True
-        self._agent_info()
+        self._agent_info().abilities.require_usable(candidate, self.agent)
         self._inspect_tasks(task_ids)
 
     def _agent_info(self) -> AgentInfo:
@@ -134,8 +130,8 @@ class TerminalBench(Runner):
 
     def run(self, run: Run) -> Generator[Trial, None, int]:
         """Yield each trial as it ends, and return the exit status of `tb run`."""
-        prompt = run.candidate[PROMPT]
-        if self._agent_info().takes_prompt:
+        prompt = run.candidate.get(PROMPT, "")
+        if not self._reads_shared_file:
             prompt_file.show(run.prompt_path, prompt)
             turn: AbstractContextManager[bool] = nullcontext(True)
         else:
@@ -146,6 +142,11 @@ class TerminalBench(Runner):
             MachineGuard(run) as machine,
         ):
             return (yield from self._run_in(Path(scratch), run, machine)) if ready else 1
+
+    @property
+    def _reads_shared_file(self) -> bool:
+        info = self._agent_info()
+        return not (info.takes_prompt or info.abilities.own_files or info.abilities.prompt_in_task)
 
     def _run_in(self, scratch: Path, run: Run, machine: MachineGuard) -> Generator[Trial, None, int]:
         owner = uuid.uuid4().hex
@@ -160,7 +161,8 @@ class TerminalBench(Runner):
                 runnable.append(task_id)
         if not runnable:
             return 1
-        (scratch / PROMPT_FILE).write_bytes(run.candidate[PROMPT].encode())
+        keep_candidate(run.candidate, scratch)
+        write_agent(run.candidate, scratch / _AGENT_FOLDER)
         write_context(run, scratch)
         argv = self._command_line(run, runnable, scratch)
         argv += ["--no-rebuild"] if self._built.issuperset(map(builds.get, runnable)) else []
@@ -173,9 +175,10 @@ class TerminalBench(Runner):
             log=scratch / "console.log",
         )
         longest = max(longest_trial(scratch / "tasks" / task_id) for task_id in runnable)
+        texts = self._agent_info().abilities.texts_to_confirm(run.candidate)
         child = self.launcher.start(command)
         try:
-            for trial in follow(child, run, runnable, longest + self.stall_seconds):
+            for trial in follow(child, run, runnable, longest + self.stall_seconds, texts):
                 if trial.outcome != "ungraded" and builds[trial.task_id].reusable:
                     self._built.add(builds[trial.task_id])
                 yield from machine.release(trial)
@@ -198,7 +201,6 @@ class TerminalBench(Runner):
     def _command_line(self, run: Run, task_ids: list[str], scratch: Path) -> list[str]:
         options = {
             "--dataset-path": scratch / "tasks",
-            "--agent-import-path": self.agent,
             "--model": run.model_name,
             "--run-id": run.folder.name,
             "--output-path": run.folder.parent,
@@ -207,8 +209,8 @@ class TerminalBench(Runner):
         argv = ["tb", "run", *(str(word) for option in options.items() for word in option)]
         argv += [word for task_id in task_ids for word in ("--task-id", task_id)]
         argv += self._agent_arguments
-        if self._agent_info().takes_prompt:
-            argv += agent_arguments({"instruction_prompt_path": str(scratch / PROMPT_FILE)})
+        places = scratch / PROMPT_FILE, scratch / _AGENT_FOLDER
+        argv += agent_flags(self.agent, self._agent_info(), run.candidate, *places)
         # tb's clean-up deletes the task's image and prunes the user's whole build cache, after every trial.
         return [*argv, "--no-cleanup"]
 
@@ -216,13 +218,19 @@ class TerminalBench(Runner):
         return activity_of(run, task_id)
 
     def command(self, model_name: str, prompt_path: str | PathLike[str]) -> str:
-        """The `tb run` command that runs this agent on this dataset under the prompt in a file."""
-        if not self._agent_info().takes_prompt:
+        """The `tb run` command that runs this agent on this dataset under a prompt file or a folder."""
+        info, path = self._agent_info(), Path(prompt_path).resolve()
+        candidate = read_agent(path) if path.is_dir() else {PROMPT: ""}
+        if PROMPT in candidate and self._reads_shared_file:
             raise ValueError(f"{self.agent} takes no instruction_prompt_path, so no flag gives it a prompt.")
+        if takes_folder(info, candidate) and not path.is_dir():
+            raise ValueError(f"{self.agent} takes an agent's folder. Give that, and not a file.")
         local = self._local_dataset
         words = ["--dataset-path", str(local)] if local else ["--dataset", self.dataset]
-        words += ["--agent-import-path", self.agent, "--model", model_name, *self._agent_arguments]
-        words += agent_arguments({"instruction_prompt_path": str(Path(prompt_path).resolve())})
+        words += agent_flags(
+            self.agent, info, candidate, path / path_of(PROMPT) if path.is_dir() else path, path
+        )
+        words += ["--model", model_name, *self._agent_arguments]
         # tb does not look for an agent in the working folder, and its clean-up prunes the whole build cache.
         search = (
             "" if self.agent.startswith("gepa_terminus:") else f"PYTHONPATH={shlex.quote(str(self._cwd))} "
@@ -247,37 +255,3 @@ class TerminalBench(Runner):
             for name in ("Oracle", "Nop")
         )
         return Controls(oracle, nop, solution_files=("solution.sh", "solution.yaml"))
-
-
-def choose_agent(agent: str | None, working_folder: Path) -> str:
-    """The agent's import path."""
-    if agent is None:
-        own = _names_wrapper(working_folder / "train_terminus.py")
-        return "train_terminus:TerminusWrapper" if own else _PACKAGED_AGENTS["terminus-1"]
-    if agent not in _PACKAGED_AGENTS and ":" not in agent:
-        raise ValueError(f"Unknown agent {agent!r}. Use {', '.join(_PACKAGED_AGENTS)} or module:Class.")
-    return _PACKAGED_AGENTS.get(agent, agent)
-
-
-def _names_wrapper(script: Path) -> bool:
-    # Parsed and not imported: it may be the very script that is running.
-    nodes = ast.walk(ast.parse(script.read_bytes(), script)) if script.is_file() else ()
-    return any(
-        "TerminusWrapper" in (getattr(node, key, None) for key in ("name", "asname", "id")) for node in nodes
-    )
-
-
-def agent_arguments(agent_kwargs: Mapping[str, Any]) -> list[str]:
-    """`tb` splits each `key=value` at every `=`, and reads the value as a Python literal."""
-    if reserved := agent_kwargs.keys() & {"model_name", "instruction_prompt"}:
-        raise ValueError(f"Leave {reserved.pop()} out of agent_kwargs: the task and the candidate give it.")
-    plain = json.loads(json.dumps(agent_kwargs, default=str))
-    require_no_secrets(plain)
-    mark_variables(plain)
-    return [word for key, value in plain.items() for word in ("--agent-kwarg", f"{key}={_literal(value)}")]
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str) and value.startswith("/") and "=" not in value:
-        return value  # No literal starts with a slash, so a path can go as it is.
-    return repr(value).replace("=", r"\x3d")

@@ -63,13 +63,17 @@ class TimedSession:
     """A terminal that takes no keys after the time limit, and waits no longer than it."""
 
     def __init__(self, session: TmuxSession, agent_run: AgentRun) -> None:
-        self._session = session
+        self.untimed = session
         self._agent_run = agent_run
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._session, name)
+    @property
+    def seconds_left(self) -> float:
+        return self._agent_run.clock.remaining
 
-    __class__ = property(lambda self: type(self._session))
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.untimed, name)
+
+    __class__ = property(lambda self: type(self.untimed))
     """So that it passes `isinstance(session, TmuxSession)`."""
 
     send_command = TmuxSession.send_command
@@ -86,6 +90,6 @@ class TimedSession:
         remaining = min(max(self._agent_run.clock.remaining, 0.001), 86400)
         longest = min(max_timeout_sec, remaining) or remaining  # 0 s means "forever" to timeout(1).
         try:
-            self._session.send_keys(keys, block, min(min_timeout_sec, remaining), longest)
+            self.untimed.send_keys(keys, block, min(min_timeout_sec, remaining), longest)
         finally:
             self._agent_run.check()

@@ -37,7 +37,8 @@ class HostAgent:
 
     Args:
         function: Does the task through the `Sandbox`. What it returns is ignored.
-        components: Names of the candidate's components that it reads, beyond the prompt and skills.
+        components: Names of the candidate's components that it reads, beyond the files of an agent's
+            folder. Name `"file:finish.md"` here if it shows that file itself.
     """
 
     def __init__(self, function: HostFunction, *, components: Collection[str] = ()) -> None:

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from gepa_terminus.usage import Usage
@@ -85,12 +86,16 @@ class Model:
 class Sandbox:
     """A host agent's access to its task's container, and to its `model`. The function is given one."""
 
-    def __init__(self, channel: Channel, name: str, model_name: str, skills_folder: str | None) -> None:
+    def __init__(
+        self, channel: Channel, name: str, model_name: str, skills_folder: str | None, agent_folder: Path
+    ) -> None:
         self._channel = channel
         self.name = name
         self.model = Model(channel, model_name)
         self.skills_folder = skills_folder
         """Where the container has the candidate's skills, if it has any."""
+        self.agent_folder = agent_folder
+        """This trial's own copy of the candidate's folder, on the host."""
 
     def execute(self, command: str, *, timeout: float | None = None) -> Execution:
         """Run a command in a new bash, in the task's working folder. Output is cut after a megabyte."""

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import litellm
@@ -47,9 +48,10 @@ class HostBridge(SupervisedAgent):
     def version(self) -> str:
         return "1"
 
-    def attach_workers(self, workers: list[Worker], candidate: Candidate) -> None:
+    def attach_workers(self, workers: list[Worker], candidate: Candidate, folder: Path) -> None:
         """Take one process for each of the task's steps."""
         self._idle, self._candidate = workers, dict(candidate)
+        self._folder = folder
         self.patience = self.options.patience
 
     async def setup(self, environment: BaseEnvironment) -> None:
@@ -59,7 +61,8 @@ class HostBridge(SupervisedAgent):
 
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
         worker = self._idle.pop()
-        self._task = (instruction, self._candidate, environment.session_id, self.model_name, self.skills_dir)
+        surroundings = environment.session_id, self.model_name, self.skills_dir, self._folder
+        self._task = (instruction, self._candidate, *surroundings)
         self._container = Container(environment)
         self._writer = TrajectoryWriter(self.logs_dir / "trajectory.json", self.model_name or "")
         self._last_reply_empty = self._ended = False
