@@ -1,10 +1,11 @@
-"""Whether `compare` tells a better prompt from a rewording, with a real model: python -m benchmarks.local"""
+"""Comparisons and searches with a real model: python -m benchmarks.local {comparisons,searches}"""
 
 import argparse
 from pathlib import Path
 
-from gepa_terminus import TerminalBenchTask, compare
-from gepa_terminus.demo.local._run import AGENT_MODEL, SEED_PROMPT, local_adapter
+from gepa_terminus import TerminalBenchTask, compare, write_agent
+from gepa_terminus.demo.local._run import AGENT_MODEL, SEED_PROMPT, local_adapter, run_local_demo
+from gepa_terminus.task import PROMPT
 
 # A larger model wrote these, knowing what kinds of task there are. Both were fixed before any trial.
 REWORDED = (
@@ -33,13 +34,43 @@ BETTER = "\n\n".join(
 )
 
 
+PLAIN = "You are a careful terminal assistant."
+TEMPLATES = Path(__file__).parents[1] / "prompt-templates"
+
+
+def comparisons(folder: Path, names: list[str]) -> None:
+    pairs = {
+        "better": (SEED_PROMPT, BETTER, slice(None)),
+        "reworded": (SEED_PROMPT, REWORDED, slice(0, None, 2)),
+        "reworded-again": (SEED_PROMPT, REWORDED, slice(1, None, 2)),
+        "code-block": (PLAIN, SEED_PROMPT, slice(0, None, 2)),
+    }
+    with local_adapter(folder, AGENT_MODEL) as adapter:
+        tasks = [TerminalBenchTask(task_id=name, model_name=AGENT_MODEL) for name in adapter.harness.tasks()]
+        for name in names or pairs:
+            baseline, candidate, part = pairs[name]
+            print(f"{name}: {compare(adapter, tasks[part], baseline, candidate, n_attempts=1)}", flush=True)
+
+
+def searches(folder: Path, names: list[str]) -> None:
+    """The demo's search of a prompt, and that of a folder, on one split and with the same trials."""
+    write_agent({PROMPT: SEED_PROMPT}, folder / "seed")
+    starts = {
+        "prompt": {"start": SEED_PROMPT},
+        "folder": {"start": folder / "seed", "alternatives": [TEMPLATES / "snapshot", TEMPLATES / "lessons"]},
+    }
+    for name in names or starts:
+        result = run_local_demo(folder / name, seed=3, **starts[name])
+        print(f"{name}: {result}\n{result.best_candidate}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["comparisons", "searches"])
+    parser.add_argument("names", nargs="*", help="Left out, all of that part.")
     parser.add_argument("--folder", type=Path, default=Path("benchmarks/results/local"))
-    with local_adapter(parser.parse_args().folder, AGENT_MODEL) as adapter:
-        tasks = [TerminalBenchTask(task_id=name, model_name=AGENT_MODEL) for name in adapter.harness.tasks()]
-        for name, prompt, on in (("A better prompt", BETTER, tasks), ("A rewording", REWORDED, tasks[::2])):
-            print(f"{name}: {compare(adapter, on, SEED_PROMPT, prompt, n_attempts=1)}", flush=True)
+    given = parser.parse_args()
+    {"comparisons": comparisons, "searches": searches}[given.part](given.folder / given.part, given.names)
 
 
 if __name__ == "__main__":

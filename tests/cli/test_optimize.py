@@ -116,7 +116,7 @@ def test_no_gain_can_fail_a_script(cli, harness, teacher):
     ("more", "status", "words"),
     [
         ("--prompt absent.txt", 2, "absent.txt: No such file"),
-        ("--prompt data", 2, "Is a directory"),
+        ("--prompt .", 2, "inside the agent's folder"),
         ("-t job-1", 2, "did you mean"),
         ("-t job-01", 2, "too few to split"),
         ("--split 50/50", 2, "three shares"),
@@ -185,6 +185,4 @@ def test_a_prompt_that_proved_worse_is_not_recommended(cli, harness, teacher):
     )
     harness.command = lambda model, path: "fake run"
     said = cli(f"{OPTIMIZE} --max-trials 60").stdout
-    assert (
-        "verdict, worse" in said and "Keep the prompt that you began with" in said and "fake run" not in said
-    )
+    assert "verdict, worse" in said and "Keep what you began with" in said and "fake run" not in said

@@ -13,13 +13,14 @@ def _take_notes(folder):
     notes = Path(folder, "notes/deep.txt")
     text = notes.read_text()
     notes.write_text("spoilt")
-    return f"{Path(folder, 'prompt.md').read_text()}\n{text}\n"
+    return f"{text}\n"
 
 
 class OnTb(Terminus):
     def __init__(self, model_name, agent_folder, **kwargs):
         super().__init__(model_name, **kwargs)
-        self._prompt_template = _take_notes(agent_folder) + self._prompt_template
+        prompt = Path(agent_folder, "prompt.md").read_text()
+        self._prompt_template = prompt + _take_notes(agent_folder) + self._prompt_template
 
 
 class OnHarbor(HarborTerminus):

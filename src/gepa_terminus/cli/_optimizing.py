@@ -58,6 +58,9 @@ def optimize(
         list[Path] | None,
         o.option(o.AGENT, metavar="PATH", help="A prompt or folder of yours, to race first. Repeatable."),
     ] = None,
+    prior_runs: Annotated[
+        list[Path] | None, o.option(o.AGENT, metavar="PATH", help="A run or study to learn from. Repeatable.")
+    ] = None,
     scoring: Annotated[
         Literal["partial", "resolved", "checks"], o.option(o.AGENT, help="What the search maximizes.")
     ] = "partial",
@@ -99,6 +102,7 @@ def optimize(
                 keep=keep or (),
                 edit=edit,
                 alternatives=ideas,
+                prior_runs=prior_runs or (),
                 seed=seed,
                 **given.limits_and_progress(out),
             )

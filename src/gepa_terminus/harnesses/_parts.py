@@ -182,6 +182,10 @@ SET_RIGHTS = (
 """As root, after the upload. Not every provider keeps a file's mode."""
 SET_PATH = f'export AGENT_FOLDER={HOME} PATH="{HOME}/bin:$PATH"'
 
+_PROFILE = shlex.quote(f'[ -z "$AGENT_FOLDER" ] || {SET_PATH}')
+PREPARE = f"mkdir -p {HOME} /etc/profile.d && echo {_PROFILE} > /etc/profile.d/zz-agent-folder.sh"
+"""As root, first. A login shell sets PATH anew, and only the agent's shells have this variable."""
+
 
 def start_command(seconds_left: float | None) -> str:
     """The command for start.sh. Output goes to a file, so that a server does not keep the call open."""

@@ -35,7 +35,8 @@ _MOST_COPIED_WORDS = 60
 _MOST_COPIED_SHARE = 0.6
 _LAYOUT = re.compile(
     rf"^\W*\[(user|assistant|system)\]|{re.escape(FAILED.strip())}|{re.escape(SOLVED)}"
-    r"|^\W*(The current (prompt|skill file|files)|What to write)\W*$|\bTask \d: a (passing )?trial\b|<the [a-z ]+>",
+    r"|^\W*(The current (prompt|skill file|files)|What to write)\W*$"
+    r"|\bTask \d: a (passing )?trial\b|<the [a-z ]+>",
     re.M,
 )
 

@@ -26,6 +26,7 @@ class Example(NamedTuple):
     success: Trial | None
     current: bool = True
     """The failure came about under the text that is being improved, and not under an ancestor."""
+    earlier_run: bool = False
 
 
 class Edit(NamedTuple):
@@ -144,8 +145,10 @@ def _ever_shorter(given: ReflectionInput, budget: int) -> Iterator[tuple[Reflect
 
 
 def _records(example: Example, given: ReflectionInput, budget: int) -> dict[str, dict[str, Any]]:
+    under = f"under {'the current' if example.current else 'a recent'} text"
+    origin = "of an earlier run, perhaps by another agent" if example.earlier_run else under
     trials = {
-        f"a trial under {'the current' if example.current else 'a recent'} text": example.failure,
+        f"a trial {origin}": example.failure,
         "a passing trial of the same task, to compare with": example.success,
     }
     return {title: _record(trial, given, budget) for title, trial in trials.items() if trial}

@@ -102,7 +102,7 @@ class GepaSearch:
         """Take up the study's candidates. One that was interrupted is judged by gepa's default rule."""
         for number in self._lineage.with_status("racing"):
             proposal = self._lineage.proposals[number]
-            self._run_trials([(number, proposal.shown)])
+            self._run_trials([(number, proposal.shown), (proposal.parent or SEED, proposal.shown)])
             old, new = (sum(self._scores(n, proposal.shown)) for n in (proposal.parent or SEED, number))
             self._decide(number, new > old or not proposal.shown)
         for number in self._lineage.accepted()[1:]:

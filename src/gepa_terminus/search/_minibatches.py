@@ -5,8 +5,11 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from gepa_terminus.reflection._patterns import Pattern
+from gepa_terminus.search._focus import Focus
 from gepa_terminus.search._reflections import Rejection
 from gepa_terminus.search._results import Coverage, Results
+from gepa_terminus.search._search import Search
 from gepa_terminus.study._checkpoint import SEED
 from gepa_terminus.trial import Trial
 
@@ -23,7 +26,9 @@ class Minibatches:
     def __init__(self, results: Results, coverage: Coverage, rng: np.random.Generator) -> None:
         self._results, self._coverage = results, coverage
         self._rng = rng
+        self._focus = Focus(results.lineage)
         self._targets: list[int] = []
+        self._patterns: dict[int, Pattern] = {}
         self._own_failures_only: set[int] = set()
         self._uses: Counter[tuple[int, int]] = Counter()
         """By the candidate that failed and the task."""
@@ -46,10 +51,10 @@ class Minibatches:
                 self._uses.subtract((self._results.last_to_try(parent, task), task) for task in tasks)
 
     def failures(self, parent: int) -> dict[int, Trial]:
-        """What to reflect on next, by task. The first is the one that the proposal is aimed at."""
+        """The next failures to reflect on, by task. The first is the one that the proposal is aimed at."""
         results = self._results
         generations = 0 if parent in self._own_failures_only else _GENERATIONS
-        usable: dict[int, Trial] = {}
+        usable = {task: it for task, it in results.prior.failures.items() if not self._times_shown[task]}
         for candidate in reversed(results.lineage.line_of(parent)[: 1 + generations]):
             for task, trials in results.tried(candidate).items():
                 if task in results.train:
@@ -59,10 +64,22 @@ class Minibatches:
                     if self._uses[candidate, task] < uses * len(failed):
                         usable[task] = failed[-1]
         chances, own = results.model.chances(parent), results.tried(parent)
-        order = sorted(
-            usable, key=lambda t: (self._had_turn(t), t not in own, self._times_shown[t] - chances[t])
-        )
+        self._patterns = patterns = self._focus.patterns(usable)
+
+        def rank(task: int) -> tuple[bool, float, bool, float]:
+            promise = self._focus.promise(patterns[task])
+            return self._had_turn(task), -promise, task not in own, self._times_shown[task] - chances[task]
+
+        order = sorted(usable, key=rank)
+        order = sorted(order, key=lambda task: patterns[task] is not patterns[order[0]])
         return {task: usable[task] for task in order[:MINIBATCH]}
+
+    def take(self, parent: int, failures: dict[int, Trial]) -> tuple[dict[int, Trial], Pattern]:
+        """Of what `failures` has just given, those that share the first one's pattern, and that pattern."""
+        pattern = self._patterns[next(iter(failures))]
+        alike = {task: trial for task, trial in failures.items() if self._patterns[task] is pattern}
+        self.note_shown(parent, list(alike))
+        return alike, pattern
 
     def _had_turn(self, task: int) -> bool:
         return task in self._targets[-_TURNS_OFF:]
@@ -89,3 +106,14 @@ class Minibatches:
             return untried, not self._had_turn(task), fixable_failure * self._rng.uniform(1, 1.2)
 
         return max(filter(may_fail, results.train), key=priority, default=None)
+
+
+def reflect_on_prior_runs(search: Search) -> None:
+    """Make a new search's first proposal from earlier runs' failures, before any trial is paid for."""
+    minibatches = Minibatches(search.results, search.coverage, np.random.default_rng(0))
+    is_new = len(search.lineage.proposals) == 1 and not search.results.runs.any()
+    if is_new and search.spare > 0 and (failures := minibatches.failures(SEED)):
+        alike, pattern = minibatches.take(SEED, failures)
+        search.reflections.start(SEED, alike, pattern=pattern)
+        while search.wait():
+            search.record()

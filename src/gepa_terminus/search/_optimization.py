@@ -24,6 +24,8 @@ from gepa_terminus.reflection._scope import Scope, alternatives_to
 from gepa_terminus.scheduler._budget import Budget, with_retries
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
 from gepa_terminus.search._gepa_strategy import GEPA
+from gepa_terminus.search._minibatches import reflect_on_prior_runs
+from gepa_terminus.search._prior_runs import Paths, read_prior_runs
 from gepa_terminus.search._race_strategy import RACE
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
@@ -87,6 +89,7 @@ class Optimization:
         keep: Iterable[str] = (),
         edit: Iterable[str] | None = None,
         alternatives: Iterable[CandidateLike] = (),
+        prior_runs: Paths = (),
     ) -> None:
         tasks = {name: sorted(set(it), key=lambda t: (t.task_id, t.model_name)) for name, it in sets.items()}
         train, val, test = tasks.values()
@@ -115,6 +118,8 @@ class Optimization:
         ideas = [alternatives] if isinstance(alternatives, str | Path | Mapping) else list(alternatives)
         self._alternatives = alternatives_to(seed, ideas, scope, lambda it: adapter.check(it, train))
 
+        prior = read_prior_runs(prior_runs, harness.tasks())
+
         tuned = self._tuned_on([seed_candidate, *ideas], {task.task_id for task in test})
         test = tasks["testset"] = [task for task in test if task.task_id not in tuned]
         settings = {**harness.settings(), "scoring": adapter.score.__name__, "n_attempts": adapter.n_attempts}
@@ -126,7 +131,7 @@ class Optimization:
         self._lineage = self._checkpoint.lineage
         if adapter.study:
             adapter.study.keep_families(families)
-        self._results = Results(self._lineage, train, val, adapter.score)
+        self._results = Results(self._lineage, train, val, adapter.score, prior)
         self._coverage = Coverage(self._results, adapter.n_attempts)
         needed = 2 * with_retries(
             self._coverage.validation_size
@@ -282,6 +287,7 @@ class Optimization:
             for candidate in self._alternatives:
                 if self._lineage.number_of(candidate) is None:
                     search.reflections.enter(Proposal(candidate=candidate, parent=SEED))
+            reflect_on_prior_runs(search)
             self._strategy.run(search, seed, options)
         any_tried = any(map(self._results.tried, range(1, len(self._lineage.proposals))))
         if self._coverage.unvalidated(SEED) or (search.stop_reason == BUDGET_SPENT and not any_tried):

@@ -9,6 +9,7 @@ from gepa_terminus.evaluation._plan import Plan
 from gepa_terminus.reflection._lm import ReflectionLM
 from gepa_terminus.search._gepa_reporter import stoppers_in
 from gepa_terminus.search._optimization import STRATEGIES, Optimization, Result
+from gepa_terminus.search._prior_runs import Paths
 from gepa_terminus.task import CandidateLike, TerminalBenchTask
 
 
@@ -29,6 +30,7 @@ def optimize(  # type: ignore[misc]
     keep: Iterable[str] = (),
     edit: Iterable[str] | None = None,
     alternatives: Iterable[CandidateLike] = (),
+    prior_runs: Paths = (),
     max_metric_calls: int | None = None,
     max_cost: float | None = None,
     max_prompt_chars: int | None = None,
@@ -56,6 +58,7 @@ def optimize(  # type: ignore[misc]
         edit: Patterns of the files that may change, such as `"CLAUDE.md"` or `"bin/*"`. None is all.
         alternatives: Ideas of your own, which are raced before any reflection. Each is laid over the seed,
             so it needs only the files that it adds or replaces.
+        prior_runs: Run folders and studies to learn from. Their trials are hints, and never scores.
         max_metric_calls: The most trials in all, retries and the held-out test included.
         max_cost: The most dollars in all. A trial whose next model call would pass it is stopped, ungraded.
         max_prompt_chars: The longest text of a proposal. By default 4,000, or a quarter more than the seed.
@@ -78,6 +81,7 @@ def optimize(  # type: ignore[misc]
         keep=keep,
         edit=edit,
         alternatives=alternatives,
+        prior_runs=prior_runs,
     )
     if dry_run:
         return optimization.plan()

@@ -80,8 +80,8 @@ class Race:
             more_may_come = self._training(parent) or self._task_to_try(parent, failures) is not None
             if more_may_come and self._minibatches.n_lacking(failures) > 0:
                 return
-            self._minibatches.note_shown(parent, list(failures))
-            self._reflections.start(parent, failures)
+            alike, pattern = self._minibatches.take(parent, failures)
+            self._reflections.start(parent, alike, pattern=pattern)
             parent = self._choose_parent()
 
     def _can_afford_proposal(self) -> bool:

@@ -10,6 +10,7 @@ from gepa_terminus._folder import changed
 from gepa_terminus.harnesses import TriesScripts
 from gepa_terminus.harnesses._scripts import is_runnable
 from gepa_terminus.reflection._lm import Reply
+from gepa_terminus.reflection._patterns import Pattern
 from gepa_terminus.reflection._proposer import MOST_FRUITLESS_REFLECTIONS, Proposer
 from gepa_terminus.reflection._reply import Broken, Malformed, Rejected
 from gepa_terminus.reflection._request import Edit, Example, ReflectionInput, Request
@@ -36,6 +37,7 @@ class _Call(NamedTuple):
     parent: int
     shown: list[int]
     given: ReflectionInput
+    pattern: str
     is_repair: bool = False
 
 
@@ -60,7 +62,9 @@ class Reflections:
     def any_replied(self) -> bool:
         return bool(self._replies or self._tried)
 
-    def start(self, parent: int, trials: dict[int, Trial], component: str = "") -> None:
+    def start(
+        self, parent: int, trials: dict[int, Trial], component: str = "", pattern: Pattern | None = None
+    ) -> None:
         """Reflect on trials, given by task. In a folder the model chooses what to change.
 
         Otherwise it rewrites `component`, or if that may not change, the one whose turn it is.
@@ -71,7 +75,11 @@ class Reflections:
         elif component not in (editable := scope.editable(candidate)):
             component = editable[self._turn % len(editable)]
         self._turn += 1
-        self._ask(_Call(parent, list(trials), self._input_for(parent, component, trials)))
+        name = pattern.name if pattern else ""
+        given = self._input_for(parent, component, trials, name)
+        if pattern and len(trials) > 1:
+            given = given._replace(pattern=f"What these failures have in common: {pattern.description}")
+        self._ask(_Call(parent, list(trials), given, name))
 
     def _ask(self, call: _Call) -> None:
         self._count(+1)
@@ -83,10 +91,14 @@ class Reflections:
         self.under_way += change
         self._budget.expect_reflections(self.under_way)
 
-    def _input_for(self, parent: int, component: str, trials: dict[int, Trial]) -> ReflectionInput:
+    def _input_for(
+        self, parent: int, component: str, trials: dict[int, Trial], pattern: str
+    ) -> ReflectionInput:
         """Only training tasks are shown. Of the others it learns just how many an edit fixed or broke."""
         results, proposals = self._results, self._lineage.proposals
-        dropped = [n for n in self._lineage.with_status("dropped") if proposals[n].parent == parent]
+        dropped = self._lineage.with_status("dropped")
+        on_pattern = [n for n in dropped if pattern and proposals[n].pattern == pattern]
+        dropped = [n for n in dropped if proposals[n].parent == parent and n not in on_pattern] + on_pattern
         earlier = self._lineage.line_of(parent)[:_MOST_EDITS][::-1] + dropped[-_MOST_EDITS // 2 :]
         edits = (self._edit(number) for number in earlier if number != SEED)
         whole = self._proposer.scope.is_folder
@@ -98,6 +110,7 @@ class Reflections:
                     trial,
                     results.last_pass(task) if trial.outcome == "failed" else None,
                     current=results.last_to_try(parent, task) == parent,
+                    earlier_run=trial is results.prior.failures.get(task),
                 )
                 for task, trial in trials.items()
             ],
@@ -196,6 +209,7 @@ class Reflections:
             candidate=self._proposer.candidate_from(call.given, request, reply, self._settled()),
             parent=call.parent,
             shown=call.shown,
+            pattern=call.pattern,
             reply=reply.text,
         )
 

@@ -10,6 +10,7 @@ import numpy as np
 from gepa_terminus._comparison import blamed_faults
 from gepa_terminus.causes import Cause
 from gepa_terminus.scoring import Scorer, is_built_in
+from gepa_terminus.search._prior_runs import PriorRuns
 from gepa_terminus.search._skill_model import EDIT_SPREAD, SkillModel
 from gepa_terminus.study._checkpoint import SEED, Lineage
 from gepa_terminus.task import TerminalBenchTask
@@ -28,17 +29,20 @@ class Results:
         train: Sequence[TerminalBenchTask],
         val: Sequence[TerminalBenchTask],
         score: Scorer,
+        prior_runs: Sequence[list[Trial]] = (),
     ) -> None:
         self.lineage, self.score = lineage, score
         self.tasks = [*train, *val]
         self.train, self.val = range(len(train)), range(len(train), len(self.tasks))
-        self.model = SkillModel(len(self.tasks))
+        self.prior = PriorRuns(prior_runs, self.tasks, len(train))
+        self.model = self.prior.inform(SkillModel(len(self.tasks)))
         self.runs = np.zeros(len(self.tasks))
         """Graded trials of each task, under any candidate."""
-        self.seconds = np.zeros(len(self.tasks))
+        earlier = ([it.seconds or 0 for it in self.prior.trials[task]] for task in range(len(self.tasks)))
+        self.seconds = np.array([fmean(seconds or [0]) for seconds in earlier])
         self.noisy = False
         """A candidate has failed a task that it or an ancestor passed. Until then, one trial is believed."""
-        self._passed: dict[int, Trial] = {}
+        self._passed = dict(self.prior.passes)
         self._graded: list[dict[int, list[Trial]]] = [{}]
         self._scores: dict[tuple[int, int], list[float]] = defaultdict(list)
         self._ungraded: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
@@ -91,7 +95,7 @@ class Results:
         if self._scale == scale:
             self._update_model(*self._observed[-1])
             return
-        self.model, self._floors = SkillModel(len(self.tasks)), {}
+        self.model, self._floors = self.prior.inform(SkillModel(len(self.tasks))), {}
         for proposal in self.lineage.proposals[1 : len(self._graded)]:
             self.model.add_child(proposal.parent or SEED, EDIT_SPREAD)
         for observation in self._observed:

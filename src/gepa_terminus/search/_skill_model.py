@@ -36,6 +36,10 @@ class SkillModel:
         self._covariance = self._covariance[np.ix_(rows, rows)]
         self._covariance[-1, -1] += step**2
 
+    def drop_last_child(self) -> None:
+        """What its trials showed of the tasks stays."""
+        self._mean, self._covariance = self._mean[:-1], self._covariance[:-1, :-1]
+
     def skill(self, candidate: int) -> float:
         return float(self._mean[self._n_tasks + candidate])
 

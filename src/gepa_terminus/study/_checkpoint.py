@@ -34,6 +34,8 @@ class Proposal(BaseModel):
     merged_with: int | None = None
     shown: list[int] = []
     """The training tasks that it was written from, by their place in the training set."""
+    pattern: str = ""
+    """The name of what those failures had in common."""
     reply: str = ""
     status: Literal["racing", "accepted", "dropped"] = "racing"
     reason: str = ""

@@ -73,9 +73,9 @@ def test_a_task_that_needs_a_gpu_is_refused_by_name_and_the_others_are_not(datas
     )
 
 
-@pytest.mark.parametrize("candidate", [{}, {"prompt": ""}, SEED | {"skill:../up": ""}, SEED | {"skill:": ""}])
+@pytest.mark.parametrize("candidate", [{"prompt": ""}, SEED | {"skill:../up": ""}, SEED | {"skill:": ""}])
 def test_an_unknown_component_is_an_error(dataset, candidate):
-    with pytest.raises(ValueError, match=r"components are 'instruction_prompt' and 'skill:NAME'"):
+    with pytest.raises(ValueError, match=r"components are 'instruction_prompt', 'skill:NAME' and"):
         Harbor(dataset).check(candidate, ["flag"])
 
 
@@ -187,7 +187,7 @@ def test_the_command_for_an_installed_agent_appends_the_prompt(workspace):
         "a/b", "my prompt"
     )
     assert command == (
-        "HARBOR_TELEMETRY=0 harbor run --dataset terminal-bench@2.0 --agent codex --model a/b "
-        "--agent-kwarg 'version=\"1\"' "
-        f"--extra-instruction-path '{workspace}/my prompt' --env docker"
+        "HARBOR_TELEMETRY=0 harbor run --dataset terminal-bench@2.0 --agent codex "
+        f"--extra-instruction-path '{workspace}/my prompt' "
+        "--model a/b --agent-kwarg 'version=\"1\"' --env docker"
     )

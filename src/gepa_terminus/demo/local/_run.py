@@ -23,7 +23,7 @@ from gepa_terminus._folder import STANDING
 from gepa_terminus.demo._base_image import BASE_IMAGE, ensure_base_image
 from gepa_terminus.demo._endpoint import openai_names_served_at
 from gepa_terminus.demo.local._server import CONTEXT_TOKENS, serve
-from gepa_terminus.task import PROMPT, Candidate, TaskBlueprint
+from gepa_terminus.task import PROMPT, Candidate, CandidateLike, TaskBlueprint
 
 SEED_PROMPT = "You are a careful terminal assistant. Do the task with shell commands, in a bash code block."
 
@@ -109,12 +109,14 @@ def local_adapter(folder: Path, *model_names: str) -> Iterator[TerminusAdapter]:
         yield adapter
 
 
-def run_local_demo(folder: Path, *, seed: int = 0, progress: bool = True) -> Result:
-    """Optimize the agent's prompt on one split of the tasks, which `seed` chooses."""
+def run_local_demo(
+    folder: Path, *, seed: int = 0, progress: bool = True, start: CandidateLike = SEED_PROMPT, **more: Any
+) -> Result:
+    """Optimize the agent on one split of the tasks, which `seed` chooses. `more` goes to `optimize`."""
     options = {"temperature": 0.6, "max_tokens": 250, "max_input_tokens": CONTEXT_TOKENS} | SAMPLING
     with local_adapter(folder, AGENT_MODEL, REFLECTION_MODEL) as adapter:
         return optimize(
-            SEED_PROMPT,
+            start,
             *split_tasks(adapter.harness, AGENT_MODEL, shares=SHARES, seed=seed),
             adapter=adapter,
             reflection_lm=REFLECTION_MODEL,
@@ -122,6 +124,7 @@ def run_local_demo(folder: Path, *, seed: int = 0, progress: bool = True) -> Res
             max_metric_calls=_MOST_TRIALS,
             seed=seed,
             progress=progress,
+            **more,
         )
 
 

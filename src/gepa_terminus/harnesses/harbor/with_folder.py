@@ -4,7 +4,6 @@
 """
 
 import inspect
-import shlex
 import time
 from functools import cache
 from typing import Any
@@ -21,10 +20,6 @@ from gepa_terminus.harnesses import _parts as parts
 from gepa_terminus.harnesses._prompt import terminus_template
 from gepa_terminus.harnesses.harbor._agent import SupervisedAgent
 from gepa_terminus.harnesses.harbor.host.bridge import HostBridge
-
-# A login shell sets PATH anew. Only the agent's processes have the variable, so the tests' shells pass by.
-_PROFILE = f'[ -z "$AGENT_FOLDER" ] || {parts.SET_PATH}'
-_PREPARE = f"mkdir -p {parts.HOME} /etc/profile.d && echo {shlex.quote(_PROFILE)} >/etc/profile.d/zz-agent.sh"
 
 
 def takes_option(agent: type[BaseAgent], name: str) -> bool:
@@ -66,7 +61,7 @@ class WithFolder(BaseAgent):
 
     async def setup(self, environment: BaseEnvironment) -> None:
         """The tools come after the agent's installation, which none of them may disturb."""
-        await _require(environment, _PREPARE, "root")
+        await _require(environment, parts.PREPARE, "root")
         path = await _require(environment, 'printf %s "$PATH"')
         self._variables = {"AGENT_FOLDER": parts.HOME, "PATH": f"{parts.HOME}/bin:{path.splitlines()[-1]}"}
         with environment.scoped_exec_env(self._variables):  # Terminus starts its shell here.

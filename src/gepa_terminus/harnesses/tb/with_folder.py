@@ -76,7 +76,7 @@ class WithFolder:
                 terminal.container.exec_run(["rm", "-rf", f"{parts.HOME}/bin"], user="root")
 
     def _install(self, terminal: TmuxSession) -> None:
-        _require(terminal, f"mkdir -p {parts.HOME}", as_root=True)
+        _require(terminal, parts.PREPARE, as_root=True)
         with self._parts.staged() as folder:
             terminal.copy_to_container(folder, container_dir=parts.HOME)
         for script, as_root in [(parts.SET_RIGHTS, True), *self._parts.placements(abilities_of(self.stock))]:
