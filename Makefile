@@ -35,6 +35,7 @@ demo: setup
 bench: setup
 	$(BIN)/python -m benchmarks.library
 	$(BIN)/python -m benchmarks.replay
+	$(BIN)/python -m benchmarks.replay.prior_runs
 	$(BIN)/python -m benchmarks.verdicts
 	$(BIN)/python -m benchmarks.diagnosis
 	DOCKER_HOST=unix:///none scripts/with-engine $(BIN)/python -m benchmarks.real --may-prune

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -39,6 +40,7 @@ class SimulatedHarness(Harness):
                 outcome="solved" if solved else "failed",
                 instruction=self._tasks[task_id].instruction,
                 seconds=seconds,
+                model_name=MODEL,
                 usage=Usage(cost=0.5),
             )
 
@@ -76,12 +78,25 @@ def _finished(value: Any) -> Future:
     return future
 
 
-def simulate(
-    world: World, slots: int, budget: int, *, strategy: str = "race", test: bool = False
-) -> tuple[Result, VirtualRuntime]:
+def simulated_adapter(
+    world: World, slots: int, study_dir: Path | None
+) -> tuple[TerminusAdapter, VirtualRuntime]:
     runtime = VirtualRuntime()
     with mock.patch("gepa_terminus.scheduler._pool.Runtime", lambda: runtime):
-        adapter = TerminusAdapter(slots, harness=SimulatedHarness(world))
+        return TerminusAdapter(slots, harness=SimulatedHarness(world), study_dir=study_dir), runtime
+
+
+def simulate(
+    world: World,
+    slots: int,
+    budget: int,
+    *,
+    strategy: str = "race",
+    test: bool = False,
+    study_dir: Path | None = None,
+    **options: Any,
+) -> tuple[Result, VirtualRuntime]:
+    adapter, runtime = simulated_adapter(world, slots, study_dir)
 
     def reflect(request: str) -> str:
         current = request.split("```")[1]
@@ -97,7 +112,9 @@ def simulate(
         max_metric_calls=budget,
         seed=int(world.luck.integers(2**31)),
         progress=False,
+        **options,
     )
+    adapter.close()
     return result, runtime
 
 

@@ -136,7 +136,13 @@ EDITS: dict[str, Edit] = {
     "mostly harmful": mostly_harmful,
 }
 
-# The search was tuned on seeds below 1,000 of Claude Sonnet 4, GPT-5 mini, Gemini 2.5 Pro and Qwen3 Coder.
+# The search was tuned on seeds below 1,000 of these.
+TUNING_MODELS = [
+    "claude-sonnet-4-20250514",
+    "gpt-5-mini",
+    "gemini-2.5-pro",
+    "Qwen/Qwen3-Coder-480B-A35B-Instruct-FP8",
+]
 REPORTED_MODELS = [
     "claude-opus-4-1-20250805",
     "gpt-5",

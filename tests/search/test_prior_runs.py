@@ -90,3 +90,20 @@ def test_each_reflection_has_one_pattern_the_broadest_fixable_first_and_remember
     assert set().union(*shown) == set(causes.values())
     again = requests[shown.index(shown[0], 1)]
     assert "+Mind the aaaa." in again
+
+
+@pytest.mark.parametrize("other", ["", "agent", "address", "model"])
+def test_the_seeds_trials_are_taken_over_only_from_the_very_same_set_up(other, monkeypatch):
+    earlier = earlier_study(needs_habit, "openai/gpt-5" if other == "model" else "openai/gpt-4o-mini")
+    adapter = fake_adapter(needs_habit, study_dir="study")
+    if other == "agent":
+        adapter.harness.options["agent"] = "another"
+    if other == "address":
+        monkeypatch.setenv("OPENAI_API_BASE", "http://localhost:1/v1")
+
+    result = run(adapter, prior_runs=[earlier])
+
+    ran = {task for prompt, task in adapter.harness.calls if prompt == SEED}
+    assert [task.task_id in ran for task in VAL] == [bool(other)] * len(VAL)
+    assert {task.task_id for task in TEST} <= ran and result.n_trials == len(adapter.harness.calls)
+    assert run(adapter).comparison == result.comparison and len(adapter.harness.calls) == result.n_trials

@@ -25,7 +25,7 @@ from gepa_terminus.scheduler._budget import Budget, with_retries
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
 from gepa_terminus.search._gepa_strategy import GEPA
 from gepa_terminus.search._minibatches import reflect_on_prior_runs
-from gepa_terminus.search._prior_runs import Paths, read_prior_runs
+from gepa_terminus.search._prior_runs import Paths, take_up
 from gepa_terminus.search._race_strategy import RACE
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
@@ -118,7 +118,7 @@ class Optimization:
         ideas = [alternatives] if isinstance(alternatives, str | Path | Mapping) else list(alternatives)
         self._alternatives = alternatives_to(seed, ideas, scope, lambda it: adapter.check(it, train))
 
-        prior = read_prior_runs(prior_runs, harness.tasks())
+        prior = take_up(prior_runs, adapter, seed, train + val)
 
         tuned = self._tuned_on([seed_candidate, *ideas], {task.task_id for task in test})
         test = tasks["testset"] = [task for task in test if task.task_id not in tuned]

@@ -1,12 +1,18 @@
-"""Trials that were paid for before the search began. They are hints, and never a candidate's scores."""
+"""Trials that were paid for before the search began. Most are only hints."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 
+from gepa_terminus._util.hashing import hash_of
+from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.report import load_report
 from gepa_terminus.search._skill_model import EDIT_SPREAD, SkillModel
-from gepa_terminus.task import TaskInfo, TerminalBenchTask
+from gepa_terminus.study._borrowing import borrow_trials
+from gepa_terminus.study._checkpoint import Checkpoint
+from gepa_terminus.study._store import Purpose
+from gepa_terminus.task import Candidate, TaskInfo, TerminalBenchTask
 from gepa_terminus.trial import Trial
 
 type Paths = Iterable[str | PathLike[str]]
@@ -17,13 +23,27 @@ _OTHER_MODEL_SPREAD = 1.5
 _OTHER_MODEL_WEIGHT = 0.5
 
 
-def read_prior_runs(paths: Paths, tasks: Mapping[str, TaskInfo]) -> list[list[Trial]]:
+def take_up(
+    paths: Paths, adapter: TerminusAdapter, seed: Candidate, tasks: Sequence[TerminalBenchTask]
+) -> list[list[Trial]]:
+    """Give a new study the seed's own trials of the search's tasks, and return the others as hints."""
+    folders = [Path(it).expanduser() for it in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    runs, study = _read(folders, adapter.harness.tasks()), adapter.study
+    if not (runs and study):
+        return runs
+    for folder in folders if not Checkpoint.read(study) else ():
+        borrow_trials(study, folder, seed, tasks)
+    own = {hash_of(row.trial.summary()) for row in study.trials() if row.purpose == Purpose.SEARCH}
+    return list(filter(None, ([it for it in run if hash_of(it.summary()) not in own] for run in runs)))
+
+
+def _read(paths: list[Path], tasks: Mapping[str, TaskInfo]) -> list[list[Trial]]:
     """The graded trials of these tasks, as one list for each run or study and model."""
     runs: dict[tuple[str, str], list[Trial]] = defaultdict(list)
     owners = defaultdict(set)
     for info in tasks.values():
         owners[info.instruction.strip()].add(info.task_id)
-    for path in [paths] if isinstance(paths, str | PathLike) else paths:
+    for path in paths:
         graded = [trial for trial in load_report(path).trials if trial.outcome != "ungraded"]
         # Tasks may have been renamed since, and a held-out one must not pass for a training task.
         usable = [

@@ -38,6 +38,14 @@ class FirstSeen(BaseModel):
     """By that hash and the model. Any after the first are those that the user has called the same."""
 
 
+def keys_agree(one: StudyReader, other: StudyReader) -> bool:
+    """Whether a key stands for the same in two studies. Each key is relative to what its study first saw."""
+    ours, theirs = (study.note(_NOTE) or {} for study in (one, other))
+    return bool(ours and theirs) and all(
+        theirs[part].get(name, value) == value for part in ours for name, value in ours[part].items()
+    )
+
+
 class Identity:
     """Reads a task's files and the agent's once, and again at each `refresh`."""
 

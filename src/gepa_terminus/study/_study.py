@@ -211,12 +211,16 @@ class Study(StudyReader):
             owed = self.owed_attempts().items()
             self.set_note("compare", {key: n for key, n in owed if key not in keys or n > attempts})
 
+    @property
+    def pins_note(self) -> str:
+        return f"pins/{self._settings}"
+
     def pins(self) -> dict[str, str]:
-        return self.note(f"pins/{self._settings}") or {}
+        return self.note(self.pins_note) or {}
 
     def keep_pins(self, pins: dict[str, str]) -> None:
         if pins:
-            self.set_note(f"pins/{self._settings}", pins)
+            self.set_note(self.pins_note, pins)
 
     def note_launch(
         self,
