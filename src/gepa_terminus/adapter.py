@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from gepa import EvaluationBatch
 
-from gepa_terminus._folder import AgentFolder
+from gepa_terminus._folder import STANDING, AgentFolder
 from gepa_terminus._plain_gepa import NeutralScores, StallGuard, is_called_by_gepa
 from gepa_terminus._pricing import Price
 from gepa_terminus._util.arguments import require_at_least, require_attempts, require_known
@@ -31,8 +31,8 @@ type Output = dict[str, Any]
 type Batch = Sequence[TerminalBenchTask]
 type Evaluation = EvaluationBatch[Trajectory, Output]
 
-MOST_TASKS = 5000
-"""In one call. Each is checked before any runs, and a search keeps a matrix of all pairs of its tasks."""
+MOST_TASKS = 10_000
+"""In one call. Each is checked before any runs."""
 
 
 class TerminusAdapter:
@@ -131,7 +131,8 @@ class TerminusAdapter:
         if must_fit:
             require_syntax(candidate)
             for model_name in sorted({task.model_name for task in tasks}):
-                require_fit(candidate.get(PROMPT, ""), model_name, getattr(self.harness, "agent_kwargs", {}))
+                advice = "".join(candidate.get(name, "") for name in (PROMPT, *STANDING))
+                require_fit(advice, model_name, getattr(self.harness, "agent_kwargs", {}))
         if self.study:
             self.study.open()
         self.harness.check(candidate, task_ids)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import docker
 import pytest
 
 from gepa_terminus import (
@@ -18,11 +19,12 @@ from gepa_terminus import (
     RecordedRuns,
     TerminalBench,
     TerminusAdapter,
+    optimize,
     read_agent,
     read_run,
     write_agent,
 )
-from tests.support.kits import KITS, text_of, turn_of
+from tests.support.kits import KITS, sandbox_of, text_of, turn_of
 from tests.support.scripted import MODEL, PLANTED_KEY, act, flag_task, give_up, solve, tasks
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("workspace")]
@@ -270,3 +272,28 @@ def test_the_search_adds_a_tool_where_no_prompt_helps_and_the_winner_runs_under_
     command = f"{result['command']} --jobs-dir stock --include-task-name {held_out}"
     subprocess.run(command, shell=True, check=True, capture_output=True)
     assert [(trial.task_id, trial.outcome) for trial in read_run("stock")] == [(held_out, "solved")]
+
+
+def test_a_whole_study_runs_on_a_provider_that_shares_no_files_and_loses_a_sandbox(model):
+    lost = []
+
+    def respond(request):
+        if "set-flag: Sets the flag." not in text_of(request):
+            return give_up(request)
+        if not lost:
+            lost.append(sandbox_of(request))
+            docker.from_env().api.remove_container(lost[0], force=True)
+        return act(request, "set-flag\n", done=True)
+
+    model.respond = respond
+    names = [f"job-{number}" for number in range(8)]
+    for name in names:
+        KITS["harbor"].write_task(flag_task(name, tests=TESTS), Path("dataset"))
+    harness = Harbor("dataset", environment="tests.support.harbor_parts:Faraway")
+    sets = tasks(names[0]), tasks(names[1]), tasks(*names[2:])
+    with TerminusAdapter(harness=harness, study_dir="study") as adapter:
+        options = {"reflection_lm": str, "alternatives": [FOLDER], "max_metric_calls": 24}
+        result = optimize({"instruction_prompt": "Work."}, *sets, adapter=adapter, **options)
+
+    assert result.best_candidate == FOLDER and result.comparison.verdict == "improved"
+    assert result.n_ungraded == 1 and result.best_score == 1

@@ -49,7 +49,7 @@ class Faraway(BaseEnvironment):
         await _docker("rm", "--force", self.session_id)
 
     async def exec(self, command, cwd=None, env=None, timeout_sec=None, user=None):
-        options = [f"--env={name}={value}" for name, value in (env or {}).items()]
+        options = [f"--env={name}={value}" for name, value in (self._merge_env(env) or {}).items()]
         return await _docker(
             "exec", *options, f"--workdir={cwd or '/app'}", self.session_id, "bash", "-c", command
         )

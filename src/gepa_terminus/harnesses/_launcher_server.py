@@ -9,6 +9,7 @@ import pkgutil
 import signal
 import socket
 import sys
+import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
@@ -26,6 +27,8 @@ def serve(preload: str) -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     importlib.import_module(preload)
+    # litellm may still be fetching its prices in a thread, and takes care of that thread across a fork.
+    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
     gc.freeze()  # Collections would touch, and so copy, every page that the children share.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:

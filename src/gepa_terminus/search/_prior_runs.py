@@ -69,6 +69,7 @@ class PriorRuns:
         self.trials: dict[int, list[Trial]] = defaultdict(list)
         """Those of the task's own model come last."""
         self._verdicts: list[tuple[bool, list[tuple[int, bool]]]] = []
+        self._n_tasks = len(tasks)
         models = {task.model_name for task in tasks}
         for run in sorted(runs, key=lambda run: run[0].model_name in models):
             of_task = defaultdict(list)
@@ -85,11 +86,11 @@ class PriorRuns:
     def _last(self, n_train: int, outcome: str) -> dict[int, Trial]:
         return {task: it for task in range(n_train) for it in self.trials[task] if it.outcome == outcome}
 
-    def inform(self, model: SkillModel) -> SkillModel:
-        """Tell a new model how easy each task was. Each run has a skill of its own, and not the seed's."""
-        for same_model, verdicts in self._verdicts:
-            model.add_child(0, EDIT_SPREAD if same_model else _OTHER_MODEL_SPREAD)
+    def new_model(self) -> SkillModel:
+        """A model that knows how easy each task was. Each run has a skill of its own, and not the seed's."""
+        spreads = [EDIT_SPREAD if same_model else _OTHER_MODEL_SPREAD for same_model, _ in self._verdicts]
+        model = SkillModel(self._n_tasks, spreads)
+        for run, (same_model, verdicts) in enumerate(self._verdicts, start=1):
             for task, solved in verdicts:
-                model.observe(1, task, solved, 1 if same_model else _OTHER_MODEL_WEIGHT)
-            model.drop_last_child()
+                model.observe(-run, task, solved, 1 if same_model else _OTHER_MODEL_WEIGHT)
         return model

@@ -11,7 +11,7 @@ from gepa_terminus._comparison import blamed_faults
 from gepa_terminus.causes import Cause
 from gepa_terminus.scoring import Scorer, is_built_in
 from gepa_terminus.search._prior_runs import PriorRuns
-from gepa_terminus.search._skill_model import EDIT_SPREAD, SkillModel
+from gepa_terminus.search._skill_model import EDIT_SPREAD
 from gepa_terminus.study._checkpoint import SEED, Lineage
 from gepa_terminus.task import TerminalBenchTask
 from gepa_terminus.trial import Trial
@@ -35,7 +35,7 @@ class Results:
         self.tasks = [*train, *val]
         self.train, self.val = range(len(train)), range(len(train), len(self.tasks))
         self.prior = PriorRuns(prior_runs, self.tasks, len(train))
-        self.model = self.prior.inform(SkillModel(len(self.tasks)))
+        self.model = self.prior.new_model()
         self.runs = np.zeros(len(self.tasks))
         """Graded trials of each task, under any candidate."""
         earlier = ([it.seconds or 0 for it in self.prior.trials[task]] for task in range(len(self.tasks)))
@@ -95,7 +95,7 @@ class Results:
         if self._scale == scale:
             self._update_model(*self._observed[-1])
             return
-        self.model, self._floors = self.prior.inform(SkillModel(len(self.tasks))), {}
+        self.model, self._floors = self.prior.new_model(), {}
         for proposal in self.lineage.proposals[1 : len(self._graded)]:
             self.model.add_child(proposal.parent or SEED, EDIT_SPREAD)
         for observation in self._observed:

@@ -7,6 +7,7 @@ verdict soon counts for little, and a lucky few trials move a candidate only a l
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -21,46 +22,69 @@ _EASE_SPREAD = 2.5
 
 
 class SkillModel:
-    """A joint Gaussian belief about each task's ease and each candidate's skill."""
+    """A joint Gaussian belief about each task's ease and each candidate's skill.
 
-    def __init__(self, n_tasks: int) -> None:
-        # Each task's ease, then each candidate's skill. The seed's is 0 by definition.
-        self._n_tasks = n_tasks
-        self._mean = np.append(np.full(n_tasks, _EASE_MEAN), 0)
-        self._covariance = np.diag(np.append(np.full(n_tasks, _EASE_SPREAD**2), 0))
-        self._covariance[:n_tasks, :n_tasks] += _MEAN_EASE_SPREAD**2
+    Given the shared terms, which are the mean ease and the skills, the tasks are independent. So no matrix of
+    all pairs of tasks is kept, and a trial costs time in proportion to the tasks.
+
+    Args:
+        earlier_runs: The spread of each earlier run's skill around the seed's. Those runs are numbered from
+            -1 downward.
+    """
+
+    def __init__(self, n_tasks: int, earlier_runs: Sequence[float] = ()) -> None:
+        # The shared terms are the mean ease, the earlier runs, and the candidates. The seed's skill is 0.
+        spreads = np.array([_MEAN_EASE_SPREAD, *reversed(earlier_runs), 0])
+        self._seed = len(spreads) - 1
+        self._shared_mean, self._shared_covariance = np.zeros(len(spreads)), np.diag(spreads**2)
+        self._ease = np.full(n_tasks, _EASE_MEAN)
+        self._variance = np.full(n_tasks, _EASE_SPREAD**2 + _MEAN_EASE_SPREAD**2)
+        # Each task's regression on the shared terms, what that leaves over, and its covariance with them.
+        self._slopes = np.zeros((n_tasks, len(spreads)))
+        self._slopes[:, 0] = 1
+        self._residual = np.full(n_tasks, _EASE_SPREAD**2)
+        self._cross = self._slopes @ self._shared_covariance
 
     def add_child(self, parent: int, step: float) -> None:
-        rows = [*range(len(self._mean)), self._n_tasks + parent]
-        self._mean = self._mean[rows]
-        self._covariance = self._covariance[np.ix_(rows, rows)]
-        self._covariance[-1, -1] += step**2
-
-    def drop_last_child(self) -> None:
-        """What its trials showed of the tasks stays."""
-        self._mean, self._covariance = self._mean[:-1], self._covariance[:-1, :-1]
+        terms = [*range(len(self._shared_mean)), self._seed + parent]
+        self._shared_mean, self._cross = self._shared_mean[terms], self._cross[:, terms]
+        self._shared_covariance = self._shared_covariance[np.ix_(terms, terms)]
+        self._shared_covariance[-1, -1] += step**2
+        self._slopes = np.pad(self._slopes, ((0, 0), (0, 1)))
 
     def skill(self, candidate: int) -> float:
-        return float(self._mean[self._n_tasks + candidate])
+        return float(self._shared_mean[self._seed + candidate])
 
     def observe(self, candidate: int, task: int, success: float, weight: float = 1) -> None:
         """`success` is from 0 to 1. A `weight` below 1 counts the trial as part of one."""
-        row = self._n_tasks + candidate
-        gain = self._covariance[task] + self._covariance[row]
-        spread = math.sqrt(1 + gain[task] + gain[row])
-        z = (self._mean[task] + self._mean[row]) / spread
+        term = self._seed + candidate
+        # The covariance of this trial's ease plus skill with the shared terms, and with each task's ease.
+        shared = self._cross[task] + self._shared_covariance[term]
+        tasks = self._slopes @ shared
+        tasks[task] += self._residual[task]
+        variance = tasks[task] + shared[term]
+        spread = math.sqrt(1 + variance)
+        z = (self._ease[task] + self._shared_mean[term]) / spread
         pull = sharpening = 0.0
         for sign, share in ((1, success), (-1, 1 - success)):
             surprise = math.exp(-z * z / 2 - log_ndtr(sign * z)) / math.sqrt(2 * math.pi)
-            pull += share * sign * surprise
-            sharpening += share * surprise * (surprise + sign * z)
-        self._mean += gain * (weight * pull / spread)
-        self._covariance -= np.outer(gain, gain * (weight * sharpening / spread**2))
+            pull += weight * share * sign * surprise / spread
+            sharpening += weight * share * surprise * (surprise + sign * z) / spread**2
+        self._ease += pull * tasks
+        self._shared_mean += pull * shared
+        self._variance -= sharpening * tasks**2
+        self._cross -= np.outer(tasks, sharpening * shared)
+        self._shared_covariance -= np.outer(shared, sharpening * shared)
+        # As if ease plus skill had been measured, with this precision relative to the task's own.
+        precision = self._residual[task] * sharpening / (1 - sharpening * variance)
+        self._slopes[task, term] -= precision
+        self._slopes[task] /= 1 + precision
+        self._residual[task] /= 1 + precision
 
     def _by_task(self, candidate: int) -> tuple[np.ndarray, np.ndarray]:
-        n, row, covariance = self._n_tasks, self._n_tasks + candidate, self._covariance
-        variance = 1 + covariance.diagonal()[:n] + 2 * covariance[row, :n] + covariance[row, row]
-        return (self._mean[:n] + self._mean[row]) / np.sqrt(variance), variance
+        term = self._seed + candidate
+        variance = 1 + self._variance + 2 * self._cross[:, term] + self._shared_covariance[term, term]
+        return (self._ease + self._shared_mean[term]) / np.sqrt(variance), variance
 
     def chances(self, candidate: int) -> np.ndarray:
         """Of passing each task."""
@@ -69,6 +93,6 @@ class SkillModel:
     def information(self, candidate: int, rival: int) -> np.ndarray:
         """For each task, how much one more trial of the candidate would tell of its lead over the rival."""
         z, variance = self._by_task(candidate)
-        lead = self._covariance[self._n_tasks + candidate] - self._covariance[self._n_tasks + rival]
-        bearing = lead[: self._n_tasks] + lead[self._n_tasks + candidate]
+        own, other, shared = self._seed + candidate, self._seed + rival, self._shared_covariance
+        bearing = self._cross[:, own] - self._cross[:, other] + shared[own, own] - shared[own, other]
         return bearing**2 * np.exp(-z * z - log_ndtr(z) - log_ndtr(-z)) / variance

@@ -65,6 +65,8 @@ class WithFolder(BaseAgent):
         path = await _require(environment, 'printf %s "$PATH"')
         self._variables = {"AGENT_FOLDER": parts.HOME, "PATH": f"{parts.HOME}/bin:{path.splitlines()[-1]}"}
         with environment.scoped_exec_env(self._variables):  # Terminus starts its shell here.
+            if self._parts.tools:
+                await _require(environment, ': "${AGENT_FOLDER:?this provider sets no variables}"')
             await super().setup(environment)
         with self._parts.staged() as folder:
             await environment.upload_dir(folder, parts.HOME)
