@@ -48,13 +48,14 @@ CONFIRM = "\n\nAre you sure you want to mark the task as complete? This will tri
         ([ran("cp a b", "cp: error writing 'b': No space left on device")], "error-no-space-left-on-device"),
         ([ran("npm i", "npm ERR! code ENOSPC")], "error-no-space-left-on-device"),
         ([ran("./a", "fatal: the flux is unstable")], "error-left"),
+        ([("", PROMPT)] * 2, "no-commands"),
         # None of these shows anything.
         ([NO_JQ, ran("jq . a", "{}")], "wrong-answer"),
         ([NO_JQ, ran("python a.py"), ran("python b.py")], "wrong-answer"),
         ([ran("cat log", "Error: disk failed")], "wrong-answer"),
         ([ran("pytest", "3 passed, 0 failed")], "wrong-answer"),
         ([("head -1 a.py", "def main():")], "wrong-answer"),
-        ([("", "working")] * 9, "wrong-answer"),
+        ([ran("make")] + [("", "working")] * 9, "wrong-answer"),
         ([], "wrong-answer"),
     ],
 )

@@ -40,7 +40,11 @@ def test_a_loop_is_folded_before_anything_else_is_cut():
 
     turns = [text for n in range(40) for text in (reply(n, ":wq" if n < 39 else "exit"), f"line {n}")]
     history = condensed(*turns, budget=2000)
-    assert history[1:] == [*turns[:4], "[the same commands on 36 more turns]", *turns[-4:]]
+    assert [text.partition("\n")[0] for text in history[1:]] == [
+        *("[turn 1]", "line 0", "[turn 2]", "line 1", "[the same commands on 36 more turns]"),
+        *("[turn 39]", "line 38", "[turn 40]", "line 39"),
+    ]
+    assert history[-2] == f"[turn 40]\n{'Attempt 39. ' * 9}\n$ exit"
     assert len(condensed(*turns)) == 81
 
 
@@ -70,4 +74,4 @@ def test_a_cut_text_fits_and_keeps_its_end(unit, times, longest):
 
 
 def test_a_screen_full_of_schema_openings_is_cut_like_any_other():
-    assert len(condensed("1", '```json\n{\n  "$defs"' * 40_000, budget=4000)[-1]) <= 1000
+    assert 3000 < sum(map(len, condensed("1", '```json\n{\n  "$defs"' * 40_000, budget=4000))) <= 4000

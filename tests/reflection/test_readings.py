@@ -76,13 +76,13 @@ def test_only_failures_with_a_history_are_read(model):
 
 
 def test_a_long_trial_fits_a_small_window_and_an_unseen_turn_cannot_be_cited(model):
-    model.respond = lambda request: "Cause: Slow.\nTurns: 1, 150, 300"
-    [pattern] = diagnose([failure(turns=300, output=" 1f" * 500)], lm="openai/small").patterns
+    model.respond = lambda request: "Cause: Slow.\nTurns: 1, 450, 900"
+    [pattern] = diagnose([failure(turns=900, output=" 1f" * 500)], lm="openai/small").patterns
     [request] = model.requests
     text = request.messages[0]["content"]
     assert len(text) / 2 + request.body["max_tokens"] <= 8192
-    assert list(pattern.readings[0].turns) == [n for n in (1, 150, 300) if f"Turn {n}: step-{n}" in text]
-    assert {1, 300} <= pattern.readings[0].turns.keys()
+    assert list(pattern.readings[0].turns) == [1, 900]
+    assert [n for n in (1, 450, 900) if f"[turn {n}]\n$ step-{n}\n" in text + "\n"] == [1, 900]
 
 
 def test_the_limit_holds_and_every_pattern_is_read_before_any_twice(model):

@@ -17,6 +17,7 @@ PARSE_ERROR = "Previous response had parsing errors"
 WHOLE_LOG = "log"
 """The role of a step that holds a log whose turns cannot be told apart."""
 CODE_BLOCK = re.compile(r"^```(?:bash|sh|mswea_bash_command)\n((?:(?!```).*\n)+)```", re.M)
+SHELL_PROMPT = re.compile(r"(?:\([\w.-]{1,64}\) )?\b\w{1,32}+@[\w.-]{1,64}:[^\s#$]{1,200}[#$](?: |$)", re.M)
 
 _XML_KEYSTROKES = re.compile(r"<keystrokes([^>]{0,100})>((?s:.*?))(?:</keystrokes>|\Z)")
 _XML_DURATION = re.compile(r"duration=.(\d{1,6}(?:\.\d+)?)")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from gepa_terminus._util.redaction import redact
 from gepa_terminus.causes import RULES, Cause
+from gepa_terminus.harnesses._conversation import SHELL_PROMPT
 from gepa_terminus.harnesses._test_failures import failures_in
 from gepa_terminus.trial import Check, Transcript
 
@@ -14,7 +15,6 @@ _LAST_LINES = 12
 _EARLIER_LINES = 4
 _LINE_CHARS = 200
 _VERDICT = re.compile(r"\W{0,4}(FAIL|not ok|ERROR\b|✗|❌)|\w*Error: ")
-_PROMPT = re.compile(r"(\(\S+\) )?\S+@\S+:\S*[#$]")
 _TROUBLE = re.compile(
     r"error|not found|no such file|no module named|could not|cannot|failed|denied|killed|timed out", re.I
 )
@@ -32,24 +32,25 @@ def checks_with_messages(verdicts: Mapping[str, bool], output: str) -> tuple[Che
     """Each verdict as a `Check`, the failed ones with their message from the tests' output."""
     messages = failures_in(output) if not all(verdicts.values()) else {}
     return tuple(
-        Check(name=name, passed=True)
-        if passed
-        else Check(name=redact(name)[:_NAME_CHARS], passed=False, message=_message_for(name, messages))
+        Check(name=name, passed=True) if passed else _failed(name, messages)
         for name, passed in verdicts.items()
     )
 
 
-def _message_for(name: str, messages: Mapping[str, str]) -> str:
+def _failed(name: str, messages: Mapping[str, str]) -> Check:
     # A heading spells Class::test as Class.test, and may give a file by another path.
     dotted = name.replace("::", ".")
     spellings = (name, dotted, dotted.rpartition("/")[2], dotted.rpartition(".")[2])
     message = next(filter(None, map(messages.get, spellings)), "")
-    return redact(message)[:_MESSAGE_CHARS]
+    return Check(name=redact(name)[:_NAME_CHARS], passed=False, message=redact(message)[:_MESSAGE_CHARS])
 
 
-def failed_tests(output: str) -> tuple[Check, ...]:
-    """The tests that the output shows failing. They are for feedback, and no score counts them."""
-    return checks_with_messages(dict.fromkeys(failures_in(output), False), output)
+def failed_tests(checks: tuple[Check, ...], output: str) -> tuple[Check, ...]:
+    """The failed checks, or else the tests that the output shows failing, which no score counts."""
+    if failed := tuple(check for check in checks if not check.passed):
+        return failed
+    messages = failures_in(output)
+    return tuple(_failed(name, messages) for name in messages)
 
 
 def first_failure(checks: tuple[Check, ...]) -> str:
@@ -69,7 +70,7 @@ def telling_line(output: str) -> str:
 def last_words(output: str) -> list[str]:
     """The last lines of a script's output, after any earlier ones that report a failure."""
     lines = [line[:_LINE_CHARS].rstrip() for line in output.splitlines() if line.strip()]
-    said = [line for line in lines if not (_INSTALLING.match(line) or _PROMPT.match(line))]
+    said = [line for line in lines if not (_INSTALLING.match(line) or SHELL_PROMPT.match(line))]
     earlier = list(filter(_VERDICT.match, said[:-_LAST_LINES]))[:_EARLIER_LINES]
     return earlier + said[-_LAST_LINES:]
 

@@ -12,9 +12,9 @@ from gepa_terminus._util.arguments import require_limits
 from gepa_terminus._util.redaction import remember_secrets
 from gepa_terminus._util.text import count, one_line, percent
 from gepa_terminus.reflection._lm import ReflectionLM
-from gepa_terminus.reflection._patterns import Pattern, Reading, group
+from gepa_terminus.reflection._patterns import Pattern, Reading, group, patterns_of
 from gepa_terminus.reflection._readings import Readings
-from gepa_terminus.reflection._symptoms import symptom_of_cause, symptoms_of
+from gepa_terminus.reflection._symptoms import symptom_of_cause
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Spent, Usage
 
@@ -104,7 +104,7 @@ def diagnose(
     require_limits(None, max_cost)
     remember_secrets(lm_kwargs or {})
     given = list(trials)
-    patterns = group((trial, symptoms_of(trial)) for trial in given)
+    patterns = patterns_of(given)
     ungraded = group((trial, [symptom_of_cause(trial)]) for trial in given if trial.outcome == "ungraded")
     remarks = []
     if len(models := {trial.model_name for trial in given} - {""}) > 1:

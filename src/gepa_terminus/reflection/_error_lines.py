@@ -32,7 +32,8 @@ _FAMILIES = (
         "a file was missing",
         0.6,
         r"no such file|\bENOENT\b|FileNotFound|(file|directory|[/.]\w+)\b.{0,40}"
-        r"(does not exist|should exist|(not (been )?(found|created)|is missing)(?! in\b))",
+        r"(does not exist|should exist|(not (been )?(found|created)|is missing)(?! in\b))"
+        r"|\bFalse = \S*(exists|is_?file)\(",
     ),
 )
 # The system's own tables give one name to an error that C, Python and Node each word in their own way.
@@ -44,15 +45,19 @@ _SYSTEM_CODE = re.compile(rf"\b({'|'.join(_SYSTEM)})\b")
 # As a whole clause, since "the file exists but is empty" is not EEXIST.
 _SYSTEM_WORDS = re.compile(rf"(?:^|(?<=[^a-z] ))({'|'.join(map(re.escape, _SYSTEM.values()))})(?! ?[a-z])")
 _WRONG_VALUE = Family(
-    "wrong-value", "a value was not the expected one", 0.3, r"assert .* == |expected\b.*\b(got|but|found)\b"
+    "wrong-value",
+    "a value was not the expected one",
+    0.3,
+    r"assert .* == |expected\b.*\b(got|but|found|received)\b"
+    r"|\bwant\b|left == right|expect\(received\)|^AssertionError: .* != ",
 )
 
 _LAST_LINES = 15
 _LINE_CHARS = 400
 _TROUBLE = re.compile(
-    r"(error|exception|fatal|panic)(\[\w+\])?(:|$)|\berr!|^e: |\b(failed|failure|cannot|can't"
-    r"|could not|couldn't|unable to|not found|no such|denied|refused|invalid|unrecognized|undefined|killed"
-    r"|aborted|timed out)\b"
+    r"(error|exception|fatal|panic)(\[\w+\])?(:|$)|\berr!|^e(: |   )|^\W*fail\b|\[error\]"
+    r"|\b(failed|failure|cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused|invalid"
+    r"|unrecognized|undefined|killed|aborted|panicked|timed out)\b"
 )
 _NO_TROUBLE = re.compile(
     r"""^(\s\s|\t|[#>+{"]|\s*(echo|print|raise|except|return|if|def|class|import|from)\b|\s*\d+\W)"""
@@ -78,11 +83,13 @@ _COMMON = frozenset(_COMMON_WORDS.split())
 def error_in(output: str) -> str:
     """The last line near the end of a command's output that reports an error. Empty if none does."""
     lines = [line[:_LINE_CHARS] for line in output.rstrip().splitlines()[-_LAST_LINES:]]
-    errors = [line for line in reversed(lines) if _is_error(line)]
+    errors = [line for line in reversed(lines) if is_error(line)]
     return min(errors, key=lambda line: bool(_SUMMARY.search(line)), default="")
 
 
-def _is_error(line: str) -> bool:
+def is_error(line: str) -> bool:
+    """Whether a line reports an error, as against source code or a warning that mentions one."""
+    line = line[:_LINE_CHARS]
     lowered = line.lower()
     return not _NO_TROUBLE.search(lowered) and bool(_TROUBLE.search(lowered) or _system_family(line))
 

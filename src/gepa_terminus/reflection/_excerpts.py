@@ -1,15 +1,11 @@
 """Texts that share a limited room, and the ways to cut one."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-ERROR = re.compile(
-    r"(?:Error|Exception|ERROR|error)\b[:\]>]|\b(?:FAIL(?:ED)?|[Ff]ailed|Traceback|[Ff]atal|panic(?:ked)?|Killed)\b"
-    r"|not found|No such file|Permission denied|Segmentation fault|timed out|^E: ",
-    re.M,
-)
+from gepa_terminus.reflection._error_lines import is_error
+
 _GAP = "[...]"
 _SHORTEST = 60
 """Less of a text than this says nothing."""
@@ -57,7 +53,7 @@ def cut_around_errors(text: str, longest: int) -> str:
     start, end = text.find("\n", longest // 3), text.rfind("\n", 0, len(text) - longest // 3)
     for line in reversed(text[start:end].split("\n") if 0 <= start < end else []):
         line = line[:_ERROR_LINE_CHARS]
-        if len(line) < room and ERROR.search(line) and line not in errors:
+        if len(line) < room and is_error(line) and line not in errors:
             errors.insert(0, line)
             room -= len(line) + 1
     gap = "\n".join(["", _GAP, *errors, _GAP, ""]) if errors else _GAP

@@ -7,9 +7,12 @@ from itertools import groupby, pairwise
 
 from gepa_terminus._util.redaction import redact
 from gepa_terminus._util.text import duration
-from gepa_terminus.harnesses._conversation import PARSE_ERROR, action_of, calls_in, reasoning_in
-from gepa_terminus.reflection._excerpts import ERROR, Excerpt, cut, share
-from gepa_terminus.reflection._repeats import Screens, without
+from gepa_terminus.harnesses._conversation import PARSE_ERROR, action_of, reasoning_in
+from gepa_terminus.reflection._error_lines import is_error
+from gepa_terminus.reflection._excerpts import Excerpt, cut, share
+from gepa_terminus.reflection._opening import opening_excerpts
+from gepa_terminus.reflection._repeats import Screens
+from gepa_terminus.reflection._turns import Exchange, exchanges_in, turns_of
 from gepa_terminus.trial import Message, ToolCall, Transcript, Turn
 
 _SHORTEST_LOOP = 5
@@ -18,6 +21,7 @@ _COMMAND_CHARS = 60
 """Every command gets this much before any output gets room."""
 _BRIEF_CHARS = 200
 _ERROR_CHARS = 1500
+_HEADING = re.compile(r"\[turn (\d+)")
 _KEY_NAME = re.compile(r"[CM]-.|Enter|Escape|Tab|Up|Down|")
 _NOTICE = "[To fit, some output and reasoning are cut or left out.]"
 
@@ -61,54 +65,60 @@ class _Entry:
         return [Message(role=role, content=content) for role, content in pairs if content]
 
 
-def turns_of(transcript: Transcript) -> list[Turn]:
-    """A transcript's turns. One from an old study or a harness of one's own may have only its actions."""
-    replies = [message["content"] for message in transcript.messages if message["role"] == "assistant"]
-    if transcript.turns or len(transcript.actions) != len(replies):
-        return transcript.turns
-    return [
-        Turn(calls=calls_in(reply) or ([ToolCall(text=action)] if action else []), seconds=None)
-        for reply, action in zip(replies, transcript.actions, strict=True)
-    ]
-
-
 def condense(
-    messages: Sequence[Message], *, task: str, prompt: str, budget: int, turns: Sequence[Turn] = ()
+    messages: Sequence[Message],
+    *,
+    task: str,
+    prompt: str,
+    budget: int,
+    turns: Sequence[Turn] = (),
+    numbered: bool = False,
 ) -> list[Message]:
-    """State the task once, drop what repeats, and only then cut what is left to `budget` characters."""
-    starts = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
-    opening = "\n".join(message["content"] for message in messages[: starts[0] if starts else None])
-    statement = Excerpt(redact(f"Task: {task}" if task else without(opening, prompt).strip()))
-    if len(turns) != len(starts):
-        turns = [Turn(calls=calls_in(messages[start]["content"]), seconds=None) for start in starts]
-    exchanges = [messages[start:end] for start, end in pairwise([*starts, len(messages)])]
-    entries = _entries(exchanges, turns, Screens(opening, task, prompt))
-    if _whole_chars(statement, entries) > budget:
+    """State the task once, drop what repeats, and only then cut what is left to `budget` characters.
+
+    Turns are `numbered` on request, and wherever there are commands.
+    """
+    opening, exchanges = exchanges_in(messages)
+    if len(turns) != len(exchanges):
+        turns = turns_of(Transcript(messages=list(messages)))
+    statement, sections = opening_excerpts(opening, task, prompt)
+    numbered = numbered or any(turn["calls"] for turn in turns)
+    entries = _entries(exchanges, turns, Screens(opening, task, prompt), numbered)
+    if _whole_chars([statement, *sections], entries) > budget:
         entries = _without_loops(entries)
-    if _whole_chars(statement, entries) > budget:
-        entries = _fit(statement, entries, budget)
+    if _whole_chars([statement, *sections], entries) > budget:
+        entries = _fit(statement, sections, entries, budget)
     else:
-        for excerpt in [statement, *(it for entry in entries for it in entry.excerpts)]:
+        for excerpt in [statement, *sections, *(it for entry in entries for it in entry.excerpts)]:
             excerpt.chars = len(excerpt.text)
-    first = [Message(role="user", content=cut(statement.text, statement.chars))] if statement.chars else []
-    return first + [message for entry in entries for message in entry.messages()]
+    first = "\n".join(filter(None, [cut(statement.text, statement.chars), *map(str, sections)]))
+    history = [Message(role="user", content=first)] if first else []
+    return history + [message for entry in entries for message in entry.messages()]
 
 
-def _entries(exchanges: list[Sequence[Message]], turns: Sequence[Turn], screens: Screens) -> list[_Entry]:
+def turns_shown(history: Sequence[Message]) -> list[int]:
+    """The numbers of the turns that a numbered history has kept."""
+    replies = (message["content"] for message in history if message["role"] == "assistant")
+    return [int(heading[1]) for heading in map(_HEADING.match, replies) if heading]
+
+
+def _entries(
+    exchanges: list[Exchange], turns: Sequence[Turn], screens: Screens, numbered: bool
+) -> list[_Entry]:
     first_said: dict[str, int] = {}
 
     def once(text: str, number: int) -> Excerpt:
         first = first_said.setdefault(text, number) if len(text) >= _SHORTEST_REPEAT else number
         return Excerpt(redact(text) if first == number else f"[as on turn {first}]")
 
-    entries, numbered = [], any(turn["calls"] for turn in turns)
-    for number, ((reply, *answers), turn) in enumerate(zip(exchanges, turns, strict=True), start=1):
+    entries = []
+    for number, ((reply, answers), turn) in enumerate(zip(exchanges, turns, strict=True), start=1):
         calls, seconds = turn["calls"], turn["seconds"] or 0
-        output = "\n".join(screens.news(answer["content"], action_of(calls)) for answer in answers)
+        output = "\n".join(screens.news(answer, action_of(calls)) for answer in answers)
         if output.startswith(PARSE_ERROR):  # Nothing ran, and the reply's form is what went wrong.
-            calls, said = [], reply["content"]
+            calls, said = [], reply
         else:
-            said = reasoning_in(reply["content"], calls)
+            said = reasoning_in(reply, calls)
         took = f", {duration(seconds)}" if seconds >= 1 else ""
         entries.append(
             _Entry(
@@ -118,7 +128,8 @@ def _entries(exchanges: list[Sequence[Message]], turns: Sequence[Turn], screens:
                 calls=calls,
                 commands=[once(call["text"].removesuffix("\n"), number) for call in calls],
                 seconds=seconds,
-                went_wrong=any(call.get("exit_status") for call in calls) or bool(ERROR.search(output)),
+                went_wrong=any(call.get("exit_status") for call in calls)
+                or any(map(is_error, output.split("\n"))),
             )
         )
     return entries
@@ -136,18 +147,14 @@ def _note(call: ToolCall) -> str:
 def _start_of(command: Excerpt) -> str:
     """A command says what it does at its start."""
     text, chars = command.text, command.chars
-    return (
-        text
-        if len(text) <= chars
-        else f"{text[: chars - 5]}[...]"
-        if chars < _BRIEF_CHARS
-        else cut(text, chars)
-    )
+    if chars < min(len(text), _BRIEF_CHARS):
+        return f"{text[: max(chars - 5, 0)]}[...]"
+    return cut(text, chars)
 
 
-def _whole_chars(statement: Excerpt, entries: list[_Entry]) -> int:
+def _whole_chars(opening: list[Excerpt], entries: list[_Entry]) -> int:
     sizes = (entry.frame_chars + sum(len(it.text) + 1 for it in entry.excerpts) for entry in entries)
-    return len(statement.text) + sum(sizes)
+    return sum(len(it.text) + 1 for it in opening) + sum(sizes)
 
 
 def _remark(words: str) -> _Entry:
@@ -166,10 +173,11 @@ def _without_loops(entries: list[_Entry]) -> list[_Entry]:
     return kept
 
 
-def _fit(statement: Excerpt, entries: list[_Entry], budget: int) -> list[_Entry]:
+def _fit(statement: Excerpt, sections: list[Excerpt], entries: list[_Entry], budget: int) -> list[_Entry]:
     """Share out the budget, to what matters most first."""
     ending = [it for entry in entries[-1:] for it in (entry.reasoning, entry.output)]
     room = budget - share([statement], budget // 4) - share(ending, budget // 5, _BRIEF_CHARS)
+    room -= share(sections, budget // 8)
     entries = _within([_remark(_NOTICE), *entries], room)
     room -= sum(entry.frame_chars for entry in entries)
     commands = [command for entry in entries for command in entry.commands]
@@ -188,7 +196,7 @@ def _fit(statement: Excerpt, entries: list[_Entry], budget: int) -> list[_Entry]
         (errors + last, 0.6, _ERROR_CHARS),
         (before, 0.4, _ERROR_CHARS // 2),
         ([it for entry in entries for it in entry.excerpts], 1, None),
-        ([statement], 1, None),
+        ([statement, *sections], 1, None),
     ):
         room -= share(list({id(it): it for it in excerpts}.values()), int(part * room), longest)
     return entries

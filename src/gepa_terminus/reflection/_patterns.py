@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gepa_terminus.reflection._symptoms import Symptom
+from gepa_terminus.reflection._symptoms import Symptom, symptoms_of
 from gepa_terminus.trial import Trial
 from gepa_terminus.usage import Spent
 
@@ -57,6 +57,11 @@ class Pattern:
     def root_cause(self) -> str:
         """That of the first reading. Empty without a model."""
         return self.readings[0].root_cause if self.readings else ""
+
+
+def patterns_of(trials: Iterable[Trial]) -> list[Pattern]:
+    """The patterns of the trials that failed. It reads each one's transcript once, and calls no model."""
+    return group((trial, symptoms_of(trial)) for trial in trials)
 
 
 def group(failures: Iterable[tuple[Trial, Sequence[Symptom]]]) -> list[Pattern]:

@@ -20,11 +20,14 @@ from gepa_terminus._util.provider_errors import describe
 from gepa_terminus._util.text import one_line, plain
 from gepa_terminus.causes import RULES, cause_of_provider_error
 from gepa_terminus.errors import BudgetError, ReflectionError
-from gepa_terminus.reflection._history import condense, cut_middle
+from gepa_terminus.harnesses._conversation import action_of
+from gepa_terminus.reflection._feedback import explain
+from gepa_terminus.reflection._history import condense, cut_middle, turns_shown
 from gepa_terminus.reflection._lm import ReflectionLM, Reflector
 from gepa_terminus.reflection._patterns import Pattern, Reading
-from gepa_terminus.reflection._records import RECORD_CHARS, trajectory_of
-from gepa_terminus.trial import Message, Transcript, Trial
+from gepa_terminus.reflection._records import RECORD_CHARS
+from gepa_terminus.reflection._turns import exchanges_in, turns_of
+from gepa_terminus.trial import Transcript, Trial
 from gepa_terminus.usage import Usage, dollars
 
 DEFAULT_MAX_COST = 1.0
@@ -41,6 +44,10 @@ _CHARS_PER_TOKEN = 2
 _CAUSE_CHARS = 400
 _QUOTE_CHARS = 100
 _MOST_TURNS = 3
+_LABEL = re.compile(
+    r"""(?:^[^\w\n]{0,8}(?:\d[.)][^\w\n]{0,4})?|(?<=["{]))(?:root.)?(cause|turn|fixable)s?[*"' ]*:""",
+    re.I | re.M,
+)
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True)
 
 
@@ -93,7 +100,7 @@ class Readings:
     def _read(self, trial: Trial) -> Reading | None:
         transcript = trial.transcript
         file = f"{hash_of([self._name, trial.task_id, trial.cause, transcript.messages])}.json"
-        stored = read_json(self._folder, file) or self._ask(trial, file)
+        stored = read_json(self._folder, file) or self._ask(trial, transcript, file)
         if not stored:
             return None
         reading = _parse(str(stored.get("reply")), stored.get("turns") or [], trial, transcript)
@@ -103,10 +110,10 @@ class Readings:
             self.stop_reason = f"{_UNUSABLE_IN_A_ROW} replies in a row were unusable. Try a stronger model."
         return reading
 
-    def _ask(self, trial: Trial, file: str) -> dict[str, Any]:
+    def _ask(self, trial: Trial, transcript: Transcript, file: str) -> dict[str, Any]:
         if self.stop_reason:
             return {}
-        request, turns = _request_for(trial, self._room)
+        request, turns = _request_for(trial, transcript, self._room)
         if sum(self._costs) + self._most_cost_of(request) > self._max_cost:
             self.stop_reason = f"Another reading could pass the cost limit of {dollars(self._max_cost)}."
             return {}
@@ -161,34 +168,28 @@ def _with_readings(pattern: Pattern, readings: list[Reading]) -> Pattern:
     return replace(pattern, readings=tuple(readings), fixable=mean([pattern.fixable, *votes]))
 
 
-def _request_for(trial: Trial, room: int) -> tuple[str, list[int]]:
+def _request_for(trial: Trial, transcript: Transcript, room: int) -> tuple[str, list[int]]:
     """A request of at most `room` characters, and the turns that it shows."""
-    trajectory, template = trajectory_of(trial, {}), _TEMPLATES.get_template("diagnosis.md.j2")
-    feedback = cut_middle(plain(trajectory["failed_reason"]), room // 8)
-    messages, turn = [], 0
-    for message in trajectory["messages"]:
-        turn += (is_reply := message["role"] == "assistant")
-        label = f"Turn {turn}: " if is_reply else ""
-        messages.append(Message(role=message["role"], content=label + message["content"]))
+    template = _TEMPLATES.get_template("diagnosis.md.j2")
+    feedback = cut_middle(plain(explain(trial, transcript)), room // 8)
     room -= len(template.render(feedback=feedback)) + room // 20  # The rest is for the blank lines.
-    history = condense(messages, task=trial.instruction, prompt="", budget=room)
-    labels = (re.match(r"Turn (\d+): ", m["content"]) for m in history if m["role"] == "assistant")
-    return plain(template.render(history=history, feedback=feedback)), [int(m[1]) for m in labels if m]
+    turns = turns_of(transcript)
+    history = condense(
+        transcript.messages, task=trial.instruction, prompt="", budget=room, turns=turns, numbered=True
+    )
+    return plain(template.render(history=history, feedback=feedback)), turns_shown(history)
 
 
 def _parse(reply: str, shown: Sequence[int], trial: Trial, transcript: Transcript) -> Reading | None:
     """Takes the three lines as Markdown or JSON too. Only a turn that the model was shown can be cited."""
     answer = re.sub(r"(?s)<think>.*?(</think>|\Z)", "", reply)
-    _, *parts = re.split(
-        r"""(?im)(?:^[\W\d]{0,8}|(?<=["{]))(?:root.)?(cause|turn|fixable)s?[*"' ]*:""", answer
-    )
+    _, *parts = _LABEL.split(answer)
     said = {key.lower(): text.strip(" \n*") for key, text in zip(parts[::2], parts[1::2], strict=True)}
     cause = one_line(said.get("cause", "").partition("\n")[0]).strip('*",}{ ')[:_CAUSE_CHARS]
     if not cause or cause.startswith("one sentence that"):  # A weak model may copy the format.
         return None
-    sent = [message["content"] for message in transcript.messages if message["role"] == "assistant"]
-    if len(transcript.actions) == len(sent):
-        sent = [action.strip() or text for action, text in zip(transcript.actions, sent, strict=True)]
+    pairs = zip(turns_of(transcript), exchanges_in(transcript.messages)[1], strict=True)
+    sent = [action_of(turn["calls"]).strip() or exchange.reply for turn, exchange in pairs]
     numbers = map(int, re.findall(r"\b\d{1,9}\b", said.get("turn", "").partition("\n\n")[0]))
     cited = sorted([turn for turn in dict.fromkeys(numbers) if turn in shown][:_MOST_TURNS])
     verdict = re.match(r"(?i)\W*(?:(yes(?! if better)|true)|no|false)\b", said.get("fixable", ""))

@@ -6,7 +6,8 @@ from typing import Any, NotRequired, TypedDict
 
 from gepa_terminus._skills import FILE_NAME, front_matter, skill_name
 from gepa_terminus.reflection._feedback import explain
-from gepa_terminus.reflection._history import condense, turns_of
+from gepa_terminus.reflection._history import condense
+from gepa_terminus.reflection._turns import turns_of
 from gepa_terminus.task import PROMPT, Candidate
 from gepa_terminus.trial import Message, Trial, Turn
 

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from gepa_terminus._util.text import inert, one_line
+from gepa_terminus._util.text import duration, inert, one_line
 from gepa_terminus.causes import Cause
+from gepa_terminus.harnesses._conversation import SHELL_PROMPT, action_of
+from gepa_terminus.harnesses._test_output import failed_tests, last_words
 from gepa_terminus.reflection._error_lines import error_in, family_of, keywords_of
-from gepa_terminus.trial import Message, Transcript, Trial
+from gepa_terminus.reflection._turns import Timing, deed_of, exchanges_in, ran_no_command, turns_of
+from gepa_terminus.trial import Transcript, Trial, Turn
 
 
 class Symptom(NamedTuple):
@@ -34,6 +37,7 @@ _LAST_COMMANDS = 2
 """An error that this many working commands follow has probably been overcome."""
 _LAST_TURNS = 12
 _REPEATS = 4
+_MOST_OF_THE_TIME = 0.5
 
 _FIXABLE_CAUSES = {
     Cause.WRONG_ANSWER: 0.3,
@@ -64,9 +68,12 @@ _WAITING = {
 }
 _CONFIRMATION = "Are you sure you want to mark the task as complete?"
 """Terminus 2 asks this below the screen."""
-_SHELL_PROMPT = re.compile(r"\b\w{1,32}+@[\w.-]{1,64}:[^\s#$]{1,200}[#$](?: |$)", re.M)
+_PANIC = re.compile(r"thread .* panicked at \S+:$")
+"""Rust says where on one line, and why on the next."""
 _EXCEPTION = re.compile(r"(?!Assertion)[\w.]+(Error|Exception)\b")
-_ONLY_LOOKS = re.compile(r"\s*(cat|head|tail|less|grep|rg|ls|pwd|sed -n|git (log|diff|show)|Read|Grep)\b")
+_ONLY_LOOKS = re.compile(
+    r"\s*(cat|head|tail|less|grep|rg|ls|pwd|sed -n|git (log|diff|show)|Read|Grep|Glob|TodoWrite)\b"
+)
 
 
 def symptoms_of(trial: Trial) -> tuple[Symptom, ...]:
@@ -78,8 +85,15 @@ def symptoms_of(trial: Trial) -> tuple[Symptom, ...]:
         return ()
     transcript = trial.transcript
     found = list(_behaviour(transcript))
+    if trial.cause is Cause.TIMEOUT:
+        found += _lost_time(Timing(transcript))
     if trial.cause in _NEED_EXPLAINING:
-        found += [*_last_error(transcript), *_failed_check(trial)]
+        found += _last_error(transcript)
+    # Work that was cut short fails its tests in any number of ways, which say nothing of why.
+    if trial.cause is Cause.WRONG_ANSWER:
+        if ran_no_command(transcript):
+            found.append(Symptom("no-commands", "The agent replied, but ran no command.", 0.8))
+        found += _failed_test(trial, inert(transcript.test_output))
     found.append(symptom_of_cause(trial))
     return tuple(s._replace(evidence=one_line(s.evidence)[:_EVIDENCE_CHARS]) for s in found)
 
@@ -90,7 +104,7 @@ def symptom_of_cause(trial: Trial) -> Symptom:
 
 
 def _behaviour(transcript: Transcript) -> Iterator[Symptom]:
-    _, screen = next(_last_turns(transcript), ("", ""))
+    screen = next((screen for _, screen in _last_turns(transcript)), "")
     ending = "\n".join(line.rstrip()[:_LINE_CHARS] for line in screen.rstrip().splitlines()[-4:])
     for symptom, sign in _WAITING.items():
         if match := re.search(sign, ending, re.M):
@@ -105,57 +119,69 @@ def _behaviour(transcript: Transcript) -> Iterator[Symptom]:
         )
 
 
-def _last_turns(transcript: Transcript) -> Iterator[tuple[str, str]]:
-    """What the agent sent and the end of what came back, from the last turn to the first."""
-    n_replies = sum(message["role"] == "assistant" for message in transcript.messages)
-    actions = list(transcript.actions) if len(transcript.actions) == n_replies else []
-    seen: list[Message] = []
-    for message in reversed(transcript.messages):
-        if message["role"] != "assistant":
-            seen.insert(0, message)
-            continue
-        sent = actions.pop() if actions else message["content"]
-        if seen:
-            screen = inert("\n".join(part["content"][-_SCREEN_CHARS:] for part in seen))
-            yield sent, screen.partition(_CONFIRMATION)[0]
-        seen = []
+def _lost_time(timing: Timing) -> Iterator[Symptom]:
+    most = _MOST_OF_THE_TIME * timing.total
+    if not most:
+        return
+    slow = timing.slow_turns(_MOST_OF_THE_TIME)
+    if timing.untimed >= most:
+        slow.append(f"{duration(timing.untimed)} passed after the last turn: {deed_of(timing.turns[-1])}.")
+    if timing.waited >= most:
+        evidence = f"It asked to wait {duration(timing.waited)} of {duration(timing.total)}."
+        yield Symptom("long-waits", "The agent spent most of its time in waits that it chose.", 0.7, evidence)
+    elif slow:
+        yield Symptom("slow-turn", "One command or model call took most of the time.", 0.5, slow[0])
 
 
-def _last_commands(transcript: Transcript) -> Iterator[tuple[str, str]]:
-    """Each command and its output, from the last to the first. One screen may show several."""
-    for sent, screen in islice(_last_turns(transcript), _LAST_TURNS):
-        above, *blocks = _SHELL_PROMPT.split(screen)
+def _last_turns(transcript: Transcript) -> Iterator[tuple[Turn, str]]:
+    """Each turn that was answered and the end of its answer, from the last to the first."""
+    _, exchanges = exchanges_in(transcript.messages)
+    for turn, (_, answers) in zip(turns_of(transcript)[::-1], exchanges[::-1], strict=True):
+        if answers:
+            screen = inert("\n".join(answer[-_SCREEN_CHARS:] for answer in answers))
+            yield turn, screen.partition(_CONFIRMATION)[0]
+
+
+def _last_commands(transcript: Transcript) -> Iterator[tuple[str, str, int | None]]:
+    """Each command with its output and exit status, from the last to the first. A screen may show several."""
+    for turn, screen in islice(_last_turns(transcript), _LAST_TURNS):
+        above, *blocks = SHELL_PROMPT.split(screen)
         for block in reversed(blocks):
             command, _, output = block.partition("\n")
-            yield command.strip(), output
-        if not any(block.strip() for block in blocks):
-            yield sent.strip(), above
+            yield command.strip(), output, None
+        if turn["calls"] and not any(block.strip() for block in blocks):
+            yield action_of(turn["calls"]).strip(), above, turn["calls"][-1].get("exit_status")
 
 
 def _last_error(transcript: Transcript) -> Iterator[Symptom]:
     """An error of one of the last commands, unless the command was run again and worked."""
     worked: set[str] = set()
-    for command, output in _last_commands(transcript):
+    for command, output, status in _last_commands(transcript):
         if not command or command in worked or _ONLY_LOOKS.match(command):
             continue
-        if line := error_in(output):
+        if (line := error_in(output)) or status:
             yield from _symptom_of_message(line, "error", "One of the agent's last commands failed", line)
-            yield Symptom("error-left", "The agent stopped just after a command had failed.", 0.5, line)
+            evidence = line or f"exit {status}: {command}"
+            yield Symptom("error-left", "The agent stopped just after a command had failed.", 0.5, evidence)
             return
         worked.add(command)
         if len(worked) == _LAST_COMMANDS:
             return
 
 
-def _failed_check(trial: Trial) -> Iterator[Symptom]:
-    check = next((check for check in trial.checks if not check.passed and check.message.strip()), None)
-    # Work that was cut short fails its tests in any number of ways, which say nothing of why.
-    if check and trial.cause is Cause.WRONG_ANSWER:
-        line = check.message.strip().splitlines()[0]
-        evidence = f"{check.name} - {line}"
-        yield from _symptom_of_message(line, "test", "A test failed", evidence)
-        if _EXCEPTION.match(line):
-            yield Symptom("test-exception", "A test ended in an exception, not an assertion.", 0.4, evidence)
+def _failed_test(trial: Trial, output: str) -> Iterator[Symptom]:
+    """The message of the first failed test that has one, or the last error of a plain script."""
+    check = next((check for check in failed_tests(trial.checks, output) if check.message.strip()), None)
+    message = check.message if check else error_in("\n".join(last_words(output)))
+    lines = [line for line in message.strip().splitlines() if not _PANIC.match(line)]
+    if not lines:
+        return
+    # After a bare `assert False`, the lines below are all that is said.
+    line = lines[0] if keywords_of(lines[0]) else " ".join(lines)
+    evidence = f"{check.name} - {line}" if check else line
+    yield from _symptom_of_message(line, "test", "A test failed", evidence)
+    if _EXCEPTION.match(line):
+        yield Symptom("test-exception", "A test ended in an exception, not an assertion.", 0.4, evidence)
 
 
 def _symptom_of_message(line: str, prefix: str, subject: str, evidence: str) -> Iterator[Symptom]:
