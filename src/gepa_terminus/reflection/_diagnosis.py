@@ -11,6 +11,7 @@ from gepa_terminus._pricing import Prices
 from gepa_terminus._util.arguments import require_limits
 from gepa_terminus._util.redaction import remember_secrets
 from gepa_terminus._util.text import count, one_line, percent
+from gepa_terminus.causes import Cause
 from gepa_terminus.reflection._lm import ReflectionLM
 from gepa_terminus.reflection._patterns import Pattern, Reading, group, patterns_of
 from gepa_terminus.reflection._readings import Readings
@@ -69,8 +70,7 @@ class Diagnosis:
         failures = [trial for pattern in self.patterns for trial in pattern.trials]
         if failures:
             yield f"Cost of the failed trials: {Spent.of(trial.usage for trial in failures)}."
-        if causes := Counter(trial.cause.replace("_", " ") for trial in failures).most_common():
-            yield f"How they ended: {', '.join(f'{times:,} {cause}' for cause, times in causes)}."
+            yield f"How they ended: {_endings(failures)}."
         if done := sum(trial.declared_done for trial in failures):
             yield f"In {done:,} of them, the agent said that the task was complete."
 
@@ -127,6 +127,11 @@ def _size(patterns: list[Pattern]) -> int:
     return sum(len(pattern.trials) for pattern in patterns)
 
 
+def _endings(trials: Iterable[Trial]) -> str:
+    causes = Counter(trial.cause.replace("_", " ") for trial in trials)
+    return ", ".join(f"{times:,} {cause}" for cause, times in causes.most_common())
+
+
 def _listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_TASKS:,} more" if len(names) > _MOST_TASKS else ""
     return one_line(", ".join(names[:_MOST_TASKS])) + more
@@ -152,6 +157,8 @@ def _details(pattern: Pattern, solved: set[str], *, sized: bool = False) -> Iter
     yield f"{pattern.name}{size}: {pattern.description}"
     if len(pattern.task_ids) > _EXAMPLES:
         yield f"  Tasks: {_listed(pattern.task_ids)}"
+    if {trial.cause for trial in pattern.trials} - {Cause.WRONG_ANSWER, pattern.name.replace("-", "_")}:
+        yield f"  How they ended: {_endings(pattern.trials)}."
     if within_reach := [task_id for task_id in pattern.task_ids if task_id in solved]:
         yield f"  Solved in another trial: {_listed(within_reach)}"
     readings = {id(reading.trial): reading for reading in pattern.readings}

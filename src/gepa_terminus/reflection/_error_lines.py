@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import signal
+from itertools import groupby
 from typing import NamedTuple
 
 
@@ -33,7 +34,7 @@ _FAMILIES = (
         0.6,
         r"no such file|\bENOENT\b|FileNotFound|(file|directory|[/.]\w+)\b.{0,40}"
         r"(does not exist|should exist|(not (been )?(found|created)|is missing)(?! in\b))"
-        r"|\bFalse = \S*(exists|is_?file)\(",
+        r"|\bFalse = \S*(exists|is_?file|is_?dir)\(",
     ),
 )
 # The system's own tables give one name to an error that C, Python and Node each word in their own way.
@@ -59,11 +60,16 @@ _TROUBLE = re.compile(
     r"|\b(failed|failure|cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused|invalid"
     r"|unrecognized|undefined|killed|aborted|panicked|timed out)\b"
 )
+_DIAGNOSTIC = re.compile(
+    r"[\w./+-]{1,60}: .*\b(not?|error|problem|bad|illegal|missing|unknown|unexpected|unsupported|corrupt\w*"
+    r"|too \w+|wrong|mismatch|exceeded|requires?|must)\b"
+)
+"""Unix programs complain as `name: message`, so after a name a milder word is enough."""
 _NO_TROUBLE = re.compile(
     r"""^(\s\s|\t|[#>+{"]|\s*(echo|print|raise|except|return|if|def|class|import|from)\b|\s*\d+\W)"""
-    r"|\bwarning\b|\b0 (failed|failure)|^debconf: "
+    r"|\bwarning\b|\b0 (failed|failure)|^(debconf|note|hint|help|info|notice|debug|make\S*): (?!\*)"
 )
-_SUMMARY = re.compile(r"^make\S* \*\*\* \[|exit (status|code)|^=+ .* =+$")
+_SUMMARY = re.compile(r"^make\S* \*\*\* \[|(exit|returned) (status|code)|^=+ .* =+$")
 """Says only that an earlier line's error was passed on."""
 
 _PARTICULARS = re.compile(r"""(?<!\w)['"`‘][^'"`’]*['"`’]|\S*(\w[./_@]\w|/\w|\d)\S*""")  # noqa: RUF001
@@ -71,19 +77,20 @@ _EXCEPTION = re.compile(r"\b(?:\w+\.)*(\w*)(?:Error|Exception)\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _MOST_KEYWORDS = 6
 _COMMON_WORDS = """
-    actual all and any are assert assertion bash because been but can cannot contain contains content
-    correct correctly could couldn did does doesn err errno error errors exception expected fail failed
-    failure false fatal file files for found from got has have incorrect into its line match must none not
-    one only out output result runtime should solution test than that the then there this too true unable
-    value was were when while with wrong you your
+    actual after all and any are assert assertion bash because been before being but can cannot contain
+    contains content correct correctly could couldn did does doesn err errno error errors exception exiting
+    expected fail failed failure false fatal file files for found from got has have incorrect into its line
+    match must none not now one only out output please result runtime should solution test than that the
+    then there these this too true unable value was were when which while will with would wrong you your
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
 
 
 def error_in(output: str) -> str:
-    """The last line near the end of a command's output that reports an error. Empty if none does."""
+    """The last error near the end of a command's output, or the first of several in a row. Empty if none."""
     lines = [line[:_LINE_CHARS] for line in output.rstrip().splitlines()[-_LAST_LINES:]]
-    errors = [line for line in reversed(lines) if is_error(line)]
+    runs = [list(run) for wrong, run in groupby(lines, is_error) if wrong]
+    errors = [line for run in reversed(runs) for line in run]
     return min(errors, key=lambda line: bool(_SUMMARY.search(line)), default="")
 
 
@@ -91,7 +98,9 @@ def is_error(line: str) -> bool:
     """Whether a line reports an error, as against source code or a warning that mentions one."""
     line = line[:_LINE_CHARS]
     lowered = line.lower()
-    return not _NO_TROUBLE.search(lowered) and bool(_TROUBLE.search(lowered) or _system_family(line))
+    if _NO_TROUBLE.search(lowered):
+        return False
+    return bool(_TROUBLE.search(lowered) or _DIAGNOSTIC.match(lowered) or _system_family(line))
 
 
 def family_of(line: str, *, in_test: bool) -> Family | None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from gepa_terminus.reflection._symptoms import Symptom, symptoms_of
 from gepa_terminus.trial import Trial
@@ -11,7 +12,8 @@ from gepa_terminus.usage import Spent
 
 _ENDING = re.compile(r"(?<=\w{3})(ies|ing|e[drs]|[sye])$")
 _STEM_LETTERS = 6
-_SHARED_WORDS = 0.5
+_SHARED_WORDS = 2
+"""Two messages are alike if they share this many words, or half of the shorter one's."""
 _MOST_WORDS = 4
 
 
@@ -74,7 +76,7 @@ def group(failures: Iterable[tuple[Trial, Sequence[Symptom]]]) -> list[Pattern]:
     trials = [(trial, [leaders.adopt(s) for s in symptoms]) for trial, symptoms in failures if symptoms]
     tasks: defaultdict[str, set[str]] = defaultdict(set)
     for trial, symptoms in trials:
-        for symptom in symptoms:
+        for symptom in takewhile(lambda it: it.keywords, symptoms):  # No later one can be chosen.
             tasks[symptom.name].add(trial.task_id)
     members: defaultdict[str, list[tuple[Trial, Symptom]]] = defaultdict(list)
     for trial, symptoms in trials:
@@ -113,7 +115,7 @@ class _Leaders:
         stems = dict.fromkeys((source, _ENDING.sub("", word)[:_STEM_LETTERS]) for word in symptom.keywords)
         shared = Counter(leader for stem in stems for leader in self._with_stem[stem])
         for leader, n_shared in shared.most_common():
-            if n_shared >= _SHARED_WORDS * min(len(stems), len(leader.keywords)):
+            if n_shared >= min(_SHARED_WORDS, len(stems) / 2, len(leader.keywords) / 2):
                 return leader
         for stem in stems:
             self._with_stem[stem].append(symptom)

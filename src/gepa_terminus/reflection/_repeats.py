@@ -7,6 +7,8 @@ _RUN_LINES = 3
 """This many lines in a row, seen before, are a repeat and not a coincidence."""
 _SHORTEST_QUOTE = 40
 _SCHEMA_BLOCK = re.compile(r'```json\n\{\n  "\$defs"[^`]*?\n\}\n```', re.S)
+_REMINDER = re.compile(r"<system-reminder>[^<]{0,2000}</system-reminder>")
+"""Claude Code adds the same ones to many results."""
 _TB_SUFFIX = "; tmux wait -S done"
 
 
@@ -26,7 +28,7 @@ class Screens:
 
     def news(self, screen: str, commands: str) -> str:
         """The screen without the lines that have only scrolled, or that echo a here-document."""
-        screen = without(without(screen, self._prompt), self._task).strip()
+        screen = without(without(_REMINDER.sub("", screen), self._prompt), self._task).strip()
         previous, self._previous = self._previous, screen
         if screen == previous:
             return "[unchanged]"

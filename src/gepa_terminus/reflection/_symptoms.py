@@ -51,6 +51,8 @@ _FIXABLE_CAUSES = {
     Cause.TAMPERING: 0.8,
 }
 _NEED_EXPLAINING = {Cause.WRONG_ANSWER, Cause.TIMEOUT, Cause.TURN_LIMIT}
+_OF_UNFINISHED_WORK = {"test-missing-file", "test-missing-module", "test-wrong-value", "test-exception"}
+"""Any work that was cut short fails its tests in these ways, which then say nothing of why."""
 
 # By how the last screen ends.
 _WAITING = {
@@ -61,8 +63,14 @@ _WAITING = {
     Symptom("unclosed-quote", "The shell was left waiting for the end of a quote or here-document.", 0.9): (
         r"^> .*\n(.*\n)?>\Z"
     ),
+    Symptom("waiting-for-yes", "A program was left asking for a yes or a no.", 0.9): (
+        r"(?i)\by(es)?\W{0,2}/\W?no?\b.{0,20}\Z"
+    ),
+    Symptom("waiting-for-password", "A program was left asking for a password.", 0.7): (
+        r"(?i)^.{0,60}\bpass(word|phrase)\b.{0,60}:\Z"
+    ),
     Symptom("waiting-for-input", "A program was left waiting for an answer.", 0.8): (
-        r"(?i)(\by(es)?/no?\b.{0,20}|^>>>|^\(\w+db\)"
+        r"(?i)(^>>>|^\(\w+db\)"
         r"|^(?![\s./#]|(def|class|if|for|with|while|except) |.*(output|screen|state):).{4,100}[\w')\]]:)\Z"
     ),
 }
@@ -89,11 +97,12 @@ def symptoms_of(trial: Trial) -> tuple[Symptom, ...]:
         found += _lost_time(Timing(transcript))
     if trial.cause in _NEED_EXPLAINING:
         found += _last_error(transcript)
-    # Work that was cut short fails its tests in any number of ways, which say nothing of why.
-    if trial.cause is Cause.WRONG_ANSWER:
-        if ran_no_command(transcript):
+        if trial.cause is Cause.WRONG_ANSWER and ran_no_command(transcript):
             found.append(Symptom("no-commands", "The agent replied, but ran no command.", 0.8))
-        found += _failed_test(trial, inert(transcript.test_output))
+        tests = _failed_test(trial, inert(transcript.test_output))
+        found += [
+            it for it in tests if trial.cause is Cause.WRONG_ANSWER or it.name not in _OF_UNFINISHED_WORK
+        ]
     found.append(symptom_of_cause(trial))
     return tuple(s._replace(evidence=one_line(s.evidence)[:_EVIDENCE_CHARS]) for s in found)
 

@@ -96,8 +96,20 @@ def conversation_of(trajectory: list[Json], ended: Any) -> list[Step]:
                 step.calls_in_text = True
                 for call in step.calls[-1:]:
                     note_exit_status(call, answer)
+    steps = _whole_turns(steps)
     note_times(steps, ended)
     return steps
+
+
+def _whole_turns(steps: list[Step]) -> list[Step]:
+    """Harbor may give Claude Code's words and the call that they announce a step each."""
+    turns: list[Step] = []
+    for step in steps:
+        last = turns[-1] if turns else Step("")
+        if step.calls and last.is_turn and not (last.calls or last.output):
+            step.text = f"{turns.pop().text}\n{step.text}".strip()
+        turns.append(step)
+    return turns
 
 
 def _step(step: Json) -> Step:
