@@ -58,7 +58,8 @@ _LINE_CHARS = 400
 _TROUBLE = re.compile(
     r"(error|exception|fatal|panic)(\[\w+\])?(:|$)|\berr!|^e(: |   )|^\W*fail\b|\[error\]"
     r"|\b(failed|failure|cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused|invalid"
-    r"|unrecognized|undefined|killed|aborted|panicked|timed out)\b"
+    r"|unrecognized|undefined|killed|aborted|panicked|timed out|unsupported|incompatible"
+    r"|not (a )?(valid|supported|allowed|available|installed|recognized|defined))\b"
 )
 _DIAGNOSTIC = re.compile(
     r"[\w./+-]{1,60}: .*\b(not?|error|problem|bad|illegal|missing|unknown|unexpected|unsupported|corrupt\w*"
@@ -89,8 +90,10 @@ _COMMON = frozenset(_COMMON_WORDS.split())
 def error_in(output: str) -> str:
     """The last error near the end of a command's output, or the first of several in a row. Empty if none."""
     lines = [line[:_LINE_CHARS] for line in output.rstrip().splitlines()[-_LAST_LINES:]]
-    runs = [list(run) for wrong, run in groupby(lines, is_error) if wrong]
-    errors = [line for run in reversed(runs) for line in run]
+    runs = [
+        list(run) for _, run in groupby(lines, lambda line: is_error(line) or bool(_SUMMARY.search(line)))
+    ]
+    errors = [line for run in reversed(runs) for line in run if is_error(line)]
     return min(errors, key=lambda line: bool(_SUMMARY.search(line)), default="")
 
 

@@ -4,19 +4,20 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from gepa_terminus._pricing import usage_of_reply
-from gepa_terminus._util.files import parse_object, read_json, read_text
+from gepa_terminus._util.files import MAX_JSON_BYTES, parse_object, read_json, read_text
 from gepa_terminus.harnesses._conversation import elapsed
 from gepa_terminus.trial import Message
 from gepa_terminus.usage import Usage
 
 _EPISODE = re.compile(r"episode-(\d{1,9})")
 _DONE = re.compile(r'task_complete("\s*:|>)\s*"?true', re.I)
-_START_TIME = re.compile(r'"start_time": ?"([^"]{1,40})"')
+_TAIL_BYTES = 2**14
 _CUT_OFF = re.compile(r'"(finish|stop)_?reason": ?"(length|max_tokens)"', re.I)
 
 
@@ -35,9 +36,22 @@ class Episodes:
     def _debug(self, episode: str) -> dict[str, Any]:
         return read_json(self._folder, f"{episode}/debug.json")
 
+    def _logged(self, episode: str, *keys: str) -> Any:
+        """One of these fields of a debug.json. Its start holds the whole history, so its end comes first."""
+        for limit in (_TAIL_BYTES, MAX_JSON_BYTES):
+            text = read_text(self._folder, f"{episode}/debug.json", limit)
+            for label in (f'"{key}":' for key in keys):
+                with suppress(ValueError, RecursionError):
+                    return json.JSONDecoder().raw_decode(text[text.rindex(label) + len(label) :].lstrip())[0]
+        return None
+
     def _reply(self, episode: str) -> str:
         reply = read_text(self._folder, f"{episode}/response.json")
         return reply or read_text(self._folder, f"{episode}/response.txt")
+
+    @cached_property
+    def _model_name(self) -> Any:
+        return next(filter(None, (self._debug(episode).get("model") for episode in self._episodes)), None)
 
     @property
     def opening(self) -> str | None:
@@ -83,20 +97,18 @@ class Episodes:
 
     def seconds(self) -> list[float | None]:
         """How long each answered episode took, from its request to the next."""
-        # Each debug.json holds the whole conversation so far, which would be slow to parse.
-        found = (_START_TIME.search(read_text(self._folder, f"{it}/debug.json")) for it in self._episodes)
-        times = pairwise([*(match and match[1] for match in found), None])
+        starts = (self._logged(it, "api_call_start_time", "start_time") for it in self._episodes)
+        times = pairwise([*starts, None])
         return [elapsed(*pair) for it, pair in zip(self._episodes, times, strict=True) if self._reply(it)]
 
     def usage(self, model_name: str, estimate: Usage) -> Usage:
         """The provider's own counts if every turn's were kept, and otherwise `tb`'s estimate."""
         total = Usage()
         for episode in self._episodes:
-            debug = self._debug(episode)
-            reply = parse_object(debug.get("original_response"))
+            reply = parse_object(self._logged(episode, "original_response"))
             if isinstance(reply.get("usage"), dict):
                 try:
-                    total += usage_of_reply(reply, model_name or str(debug.get("model")))
+                    total += usage_of_reply(reply, model_name or str(self._model_name))
                 except TypeError, ValueError, AttributeError, OverflowError:
                     return estimate
             elif self._reply(episode):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -79,6 +80,7 @@ class SupervisedModel(LiteLLM):
         record = self.agent_run.record
         earlier = [it.model_dump() if isinstance(it, litellm.Message) else it for it in message_history or []]
         log: dict[str, Any] = {"model": self._model_name}
+        started = {"api_call_start_time": datetime.now(UTC).isoformat()}  # Readers time the turns by it.
         is_opening = not record.opening
 
         def send(format_in_prompt: bool) -> Any:
@@ -108,7 +110,7 @@ class SupervisedModel(LiteLLM):
             raise ContextLengthExceededError(log["exception"]) from overflow
         finally:
             if logging_path:
-                logging_path.write_text(redact_known(json.dumps(log, indent=2)))
+                logging_path.write_text(redact_known(json.dumps(log | started, indent=2)))
         text = self._text_of(reply.choices[0])
         return without_fence(text) if negotiable and record.format_in_prompt else text
 
