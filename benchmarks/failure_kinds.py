@@ -131,14 +131,15 @@ HELD_OUT: Kinds = {
         "|ReferenceError: {word} is not defined"
         "|main.c:{n}:5: error: '{word}' undeclared (first use in this function)"),
     "no daemon": ("output", "Cannot connect to the Docker daemon at unix:///var/run/docker.sock. "
-        "Is the docker daemon running?|docker: Cannot connect to the Docker daemon. See 'docker run --help'."),
+        "Is the docker daemon running?"
+        "|docker: Cannot connect to the Docker daemon. See 'docker run --help'."),
     "duplicate row": ("output", "sqlite3.IntegrityError: UNIQUE constraint failed: {word}.id"
         "|ERROR:  duplicate key value violates unique constraint \"{word}_pkey\""
         "|ERROR 1062 (23000): Duplicate entry '{n}' for key 'PRIMARY'"),
     "bad patch": ("output", "error: patch failed: {file}:{n}\nerror: {file}: patch does not apply"
         "|patch: **** malformed patch at line {n}|Hunk #1 FAILED at {n}.\n1 out of 1 hunk FAILED"),
-    "shared library": ("output", "./{word}: error while loading shared libraries: lib{word}.so.1: cannot open "
-        "shared object file: No such file or directory"
+    "shared library": ("output", "./{word}: error while loading shared libraries: lib{word}.so.1: "
+        "cannot open shared object file: No such file or directory"
         "|ImportError: lib{word}.so.1: cannot open shared object file: No such file or directory"),
     "debugger": ("waiting", "-> return {word}\n(Pdb)|Breakpoint 1, {word} () at main.c:{n}\n(gdb)"),
     "wrong header": ("test", "AssertionError: The CSV header is not as specified"
