@@ -52,10 +52,13 @@ CONFIRM = "\n\nAre you sure you want to mark the task as complete? This will tri
         ([ran("npm i", "npm ERR! code ENOSPC")], "error-no-space-left-on-device"),
         ([ran("./a", "fatal: the flux is unstable")], "error-left"),
         ([("", PROMPT)] * 2, "no-commands"),
+        ([ran("unzip a", "unzip: a: bad zipfile offset")], "error-left"),
+        ([ran("cc a.c", "a.c:1: syntax error\ncc: error: compilation failed")], "error-syntax"),
         # None of these shows anything.
         ([NO_JQ, ran("jq . a", "{}")], "wrong-answer"),
         ([NO_JQ, ran("python a.py"), ran("python b.py")], "wrong-answer"),
         ([ran("cat log", "Error: disk failed")], "wrong-answer"),
+        ([ran("make", "make: 'all' is not out of date")], "wrong-answer"),
         ([ran("pytest", "3 passed, 0 failed")], "wrong-answer"),
         ([("head -1 a.py", "def main():")], "wrong-answer"),
         ([ran("make")] + [("", "working")] * 9, "wrong-answer"),
@@ -70,6 +73,7 @@ def test_the_terminal_names_the_pattern(turns, name):
     ("message", "name"),
     [
         ("AssertionError: /app/out.txt does not exist", "test-missing-file"),
+        ("assert False\n+  where False = isdir('/app/out')", "test-missing-file"),
         ("assert 3 == 4", "test-wrong-value"),
         ("KeyError: 'name'", "test-exception"),
         ("AssertionError: File exists but is empty", "wrong-answer"),
@@ -88,6 +92,17 @@ def test_an_unknown_message_makes_a_pattern_once_two_tasks_share_it_and_keeps_it
     assert names(first, second) == ["test-rows-sorted"]
     assert names(first, second, other, second, second) == ["test-rows-sorted", "wrong-answer"]
     assert diagnose([first, second]).patterns[0].description.endswith("mentions: sorted.")
+
+
+def test_work_that_was_cut_short_joins_a_specific_message_and_is_counted_as_such():
+    trials = [failure(task=cause, cause=cause, test="Too slow") for cause in ("wrong_answer", "timeout")]
+    assert names(*trials) == ["test-slow"]
+    assert "\n  How they ended: 1 wrong answer, 1 timeout." in str(diagnose(trials))
+
+
+def test_a_trial_that_is_explained_otherwise_makes_no_pattern_of_its_tests_message():
+    trials = failure(NO_JQ, task="a", test="Too slow"), failure(task="b", test="Too slow")
+    assert names(*trials) == ["error-missing-program", "wrong-answer"]
 
 
 def test_kept_symptoms_are_grouped_without_reading_a_transcript():

@@ -48,7 +48,7 @@ def steps_in_log(log: str, ended: Any = None) -> list[Step]:
 def _steps_in_text(log: str) -> list[Step]:
     pattern = next((pattern for words, pattern in _PRINTED_COMMANDS.items() if words in log), None)
     before, *rest = pattern.split(log) if pattern else [log]
-    steps = []
+    steps: list[Step] = []
     for command, after in zip(rest[::2], rest[1::2], strict=True):
         call = ToolCall(text=_without_shell(command.strip()))
         note_exit_status(call, after)

@@ -53,7 +53,7 @@ class Diagnosis:
 
     def __str__(self) -> str:
         solved = {trial.task_id for trial in self.trials if trial.outcome == "solved"}
-        blocks = [self._headline(), _table(self.patterns)]
+        blocks: list[Iterable[str]] = [self._headline(), _table(self.patterns)]
         blocks += [_details(pattern, solved) for pattern in self.patterns[:_DETAILED_PATTERNS]]
         if self.ungraded:
             blocks.append(["Ungraded trials, which are not counted as the agent's failures:"])

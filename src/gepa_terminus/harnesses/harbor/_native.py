@@ -38,7 +38,8 @@ def _worth(steps: list[Step]) -> tuple[int, int, int]:
 
 
 def _read_logs(trial: Path, logs: str) -> dict[str, str]:
-    root, files, room = trial / logs, {}, _MOST_CHARS
+    files: dict[str, str] = {}
+    root, room = trial / logs, _MOST_CHARS
     for folder, subfolders, names in islice(root.walk(), _MOST_FOLDERS):
         subfolders[:] = sorted(set(subfolders) - _NOT_LOGS)
         for name in sorted(names):
