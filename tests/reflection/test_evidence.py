@@ -1,6 +1,8 @@
 """What a shortened history keeps of an agent's turns and of its first message."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -86,6 +88,15 @@ def test_what_the_agents_files_added_follows_the_task_without_the_frame(frame):
     opening, wanted = frame.format(f"{TASK}\n\n{added}"), f"Task: {TASK}\n" + added.replace("\n\n", "\n")
     assert history_of(opening=opening) == history_of(opening=opening, task=f"{TASK}\n\n{added}") == wanted
     assert history_of(opening=opening, task="").endswith(wanted.removeprefix("Task: "))
+
+
+@pytest.mark.parametrize("case", ["11", "12", "15"])
+def test_a_scripts_output_is_shown_though_the_log_lacks_the_first_message(tmp_path, case):
+    [source] = (Path(__file__).parents[1] / "recorded/cases").glob(f"{case}-*")
+    [trial] = read_run(shutil.copytree(source, tmp_path / "run"))
+    (trial.path / "start-output.txt").write_text("gcc 14")
+    [record] = records_for("prompt", {"prompt": ""}, [trajectory_of(trial, {})])
+    assert record["Message History"][0]["content"].endswith(f"{SCRIPT}\ngcc 14")
 
 
 def test_a_task_that_is_not_known_is_found_in_terminus_2s_frame():

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
-from gepa_terminus._util.files import parse_object, seconds_between
+from gepa_terminus._util.files import parse_object, read_text, seconds_between
 from gepa_terminus._util.redaction import redact
 from gepa_terminus.trial import Message, ToolCall, Transcript, Turn
 
@@ -16,6 +17,8 @@ PARSE_ERROR = "Previous response had parsing errors"
 """How Terminus 2 answers a reply whose commands it did not run."""
 WHOLE_LOG = "log"
 """The role of a step that holds a log whose turns cannot be told apart."""
+START_HEADING = "A script ran in the terminal before you began, and printed:"
+START_OUTPUT_FILE = "start-output.txt"
 CODE_BLOCK = re.compile(r"^```(?:bash|sh|mswea_bash_command)\n((?:(?!```).*\n)+)```", re.M)
 SHELL_PROMPT = re.compile(r"(?:\([\w.-]{1,64}\) )?\b\w{1,32}+@[\w.-]{1,64}:[^\s#$]{1,200}[#$](?: |$)", re.M)
 
@@ -130,6 +133,15 @@ def note_times(steps: list[Step], ended: Any = None) -> None:
 def elapsed(start: Any, end: Any) -> float | None:
     seconds = seconds_between(start, end)
     return seconds if seconds is not None and 0 <= seconds < _LONGEST_SECONDS else None
+
+
+def with_start_output(steps: list[Step], trial: Path) -> list[Step]:
+    """The steps, and what start.sh printed if they lack it. Many logs leave out the first message."""
+    printed = read_text(trial, START_OUTPUT_FILE)
+    if not printed or any(START_HEADING in step.text for step in steps if step.role == "user"):
+        return steps
+    first = next((i for i, step in enumerate(steps) if step.role in ("assistant", WHOLE_LOG)), len(steps))
+    return [*steps[:first], Step("user", f"{START_HEADING}\n{printed}"), *steps[first:]]
 
 
 def turn_of(calls: list[ToolCall], seconds: float | None) -> Turn:

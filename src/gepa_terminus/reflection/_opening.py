@@ -3,11 +3,12 @@
 import re
 
 from gepa_terminus._util.redaction import redact
+from gepa_terminus.harnesses._conversation import START_HEADING
 from gepa_terminus.reflection._excerpts import Excerpt, cut_around_errors
 from gepa_terminus.reflection._repeats import without
 
 _SECTION_CHARS = {
-    "A script ran in the terminal before you began, and printed:": 4000,
+    START_HEADING: 4100,
     "These tools of your own are on your PATH:": 1000,
     "You have these skills.": 1000,
 }

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gepa_terminus.harnesses._conversation import elapsed, transcript_of
+from gepa_terminus.harnesses._conversation import elapsed, transcript_of, with_start_output
 from gepa_terminus.harnesses.harbor._checks import read_output
 from gepa_terminus.harnesses.harbor._native import native_steps
 from gepa_terminus.harnesses.harbor._options import PRIVATE_LOGS
@@ -27,4 +27,4 @@ def read_transcript(
         steps += found
         seconds += elapsed(field(execution, "started_at"), ended) or 0
     output = "\n".join(read_output(folder, prefix + "verifier") for prefix in executions)
-    return transcript_of(steps, output, seconds or None)
+    return transcript_of(with_start_output(steps, folder), output, seconds or None)

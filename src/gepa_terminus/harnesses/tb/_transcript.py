@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gepa_terminus._util.files import parse_object, read_text
 from gepa_terminus._util.redaction import redact
-from gepa_terminus.harnesses._conversation import Step, calls_in, transcript_of, turn_of
+from gepa_terminus.harnesses._conversation import Step, calls_in, transcript_of, turn_of, with_start_output
 from gepa_terminus.harnesses._native_logs import steps_in_log
 from gepa_terminus.harnesses.tb._episodes import Episodes
 from gepa_terminus.harnesses.tb._logs import agent_screen
@@ -30,7 +30,7 @@ def read_transcript(folder: Path, seconds: float | None = None) -> Transcript:
         ]
     else:
         steps = steps_in_log(screen)
-    return transcript_of(steps, read_test_output(folder), seconds)
+    return transcript_of(with_start_output(steps, folder), read_test_output(folder), seconds)
 
 
 def episode_transcript(folder: Path, seconds: float | None = None) -> Transcript:
