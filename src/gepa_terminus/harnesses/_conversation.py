@@ -10,6 +10,7 @@ from typing import Any
 
 from gepa_terminus._util.files import parse_object, read_text, seconds_between
 from gepa_terminus._util.redaction import redact
+from gepa_terminus.harnesses._parts import START_HEADING, START_OUTPUT_FILE
 from gepa_terminus.trial import Message, ToolCall, Transcript, Turn
 
 DONE = "[The agent calls the task complete.]"
@@ -17,8 +18,6 @@ PARSE_ERROR = "Previous response had parsing errors"
 """How Terminus 2 answers a reply whose commands it did not run."""
 WHOLE_LOG = "log"
 """The role of a step that holds a log whose turns cannot be told apart."""
-START_HEADING = "A script ran in the terminal before you began, and printed:"
-START_OUTPUT_FILE = "start-output.txt"
 CODE_BLOCK = re.compile(r"^```(?:bash|sh|mswea_bash_command)\n((?:(?!```).*\n)+)```", re.M)
 SHELL_PROMPT = re.compile(r"(?:\([\w.-]{1,64}\) )?\b\w{1,32}+@[\w.-]{1,64}:[^\s#$]{1,200}[#$](?: |$)", re.M)
 

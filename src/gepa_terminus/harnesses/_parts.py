@@ -28,9 +28,9 @@ START_OUTPUT_FILE = "start-output.txt"
 """In a trial's folder: what start.sh printed."""
 
 _START_CHARS = 4000
-_START_HEADING = "A script ran in the terminal before you began, and printed:"
-_TOOLS_HEADING = "These tools of your own are on your PATH:"
-_SKILLS_HEADING = "You have these skills. When one fits the task, read its file first:"
+START_HEADING = "A script ran in the terminal before you began, and printed:"
+TOOLS_HEADING = "These tools of your own are on your PATH:"
+SKILLS_HEADING = "You have these skills. When one fits the task, read its file first:"
 _NEEDED_BY_HARNESSES = {"bash", "env", "sh", "timeout", "tmux"}
 _SUMMARY = re.compile(r"^(?:#(?!!)|\"\"\"|//)\s*(\w.*?)(?:\"\"\")?$", re.M)
 
@@ -109,8 +109,8 @@ class Abilities(BaseModel):
         """What the agent's first request must hold, by the name of the file that it comes from."""
         in_request = [PROMPT, *(() if self.standing_file else STANDING)]
         texts = {path_of(name): candidate[name] for name in in_request if candidate.get(name)}
-        texts |= {"start.sh": _START_HEADING} if START in candidate else {}
-        return texts | ({"bin/": _TOOLS_HEADING} if Parts(candidate).tools else {})
+        texts |= {"start.sh": START_HEADING} if START in candidate else {}
+        return texts | ({"bin/": TOOLS_HEADING} if Parts(candidate).tools else {})
 
 
 class Placement(NamedTuple):
@@ -152,14 +152,14 @@ class Parts:
 
     def briefing(self, start_output: str, *, list_skills: bool) -> str:
         """What is shown after the task."""
-        sections = [f"{_START_HEADING}\n{start_output or '(nothing)'}"] * self.has_start
+        sections = [f"{START_HEADING}\n{start_output or '(nothing)'}"] * self.has_start
         tools = [f"- {name}: {_summary(text)}".removesuffix(": ") for name, text in self.tools.items()]
         skills = [
             f"- {HOME}/{path_of(component)}: {front_matter(listable(name, text))['description']}"
             for component, text in self.candidate.items()
             if list_skills and (name := skill_name(component))
         ]
-        for heading, lines in ((_TOOLS_HEADING, tools), (_SKILLS_HEADING, skills)):
+        for heading, lines in ((TOOLS_HEADING, tools), (SKILLS_HEADING, skills)):
             sections += ["\n".join([heading, *lines])] * bool(lines)
         # An installed agent's task is typed into a terminal, where a tab would ask for a completion.
         return "".join(f"\n\n{plain(section).expandtabs()}" for section in sections)

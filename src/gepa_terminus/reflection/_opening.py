@@ -3,14 +3,14 @@
 import re
 
 from gepa_terminus._util.redaction import redact
-from gepa_terminus.harnesses._conversation import START_HEADING
+from gepa_terminus.harnesses._parts import SKILLS_HEADING, START_HEADING, TOOLS_HEADING
 from gepa_terminus.reflection._excerpts import Excerpt, cut_around_errors
 from gepa_terminus.reflection._repeats import without
 
 _SECTION_CHARS = {
     START_HEADING: 4100,
-    "These tools of your own are on your PATH:": 1000,
-    "You have these skills.": 1000,
+    TOOLS_HEADING: 1000,
+    SKILLS_HEADING: 1000,
 }
 """The sections that may follow the task, by their first words, and the most that a history keeps of each."""
 _SECTION = re.compile(rf"^({'|'.join(map(re.escape, _SECTION_CHARS))})", re.M)

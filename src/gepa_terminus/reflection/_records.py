@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NotRequired, TypedDict
 
+from gepa_terminus._folder import FILE, is_code, path_of
 from gepa_terminus._skills import FILE_NAME, front_matter, skill_name
 from gepa_terminus.reflection._feedback import explain
 from gepa_terminus.reflection._history import condense
@@ -72,7 +73,16 @@ def _record(trajectory: Trajectory, component: str, candidate: Candidate, budget
         turns=trajectory.get("turns", ()),
     )
     record = {"Message History": history, "Instruction Prompt": prompt, "Feedback": feedback}
-    return record | {"Skill Use": use} if use else record
+    notes = {"Skill Use": use, "File": _role_of(component)}
+    return record | {name: note for name, note in notes.items() if note}
+
+
+def _role_of(component: str) -> str:
+    """gepa's own request takes every component for instructions, and would turn a script into prose."""
+    kind = "a script that runs in the agent's terminal" if is_code(component) else "one of the agent's files"
+    return f"The text to improve is {path_of(component)}, {kind}. Keep its format." * component.startswith(
+        FILE
+    )
 
 
 def describe_use(name: str, text: str, messages: Sequence[Message]) -> str:

@@ -162,7 +162,7 @@ def _record(trial: Trial, given: ReflectionInput, budget: int) -> dict[str, Any]
     notes = {
         name: cut_middle(str(text), budget)
         for name, text in record.items()
-        if text and text not in given.candidate.values()
+        if text and text not in given.candidate.values() and name != "File"
     }
     return {"history": history, "notes": notes}
 
