@@ -111,11 +111,16 @@ def write_agent(candidate: Mapping[str, str], folder: str | PathLike[str]) -> No
     require_contained(candidate)
     root = Path(folder).expanduser().resolve()
     root.mkdir(parents=True, exist_ok=True)
-    files = {root / path_of(component): component for component in candidate}
+    files = {root / path_of(component) for component in candidate}
     if other := next((file for file in _files_below(root, root) if file not in files), None):
         raise ValueError(f"{other} is no part of this candidate. Remove it, or write to a new folder.")
-    for file, component in files.items():
-        text, name = candidate[component], skills.skill_name(component)
+    write_files(candidate, root)
+
+
+def write_files(candidate: Mapping[str, str], root: Path) -> None:
+    """Write components whose names have been checked, and leave whatever else the folder holds."""
+    for component, text in candidate.items():
+        file, name = root / path_of(component), skills.skill_name(component)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.unlink(missing_ok=True)  # It may be a link to another of the files.
         file.write_bytes((skills.listable(name, text) if name else text).encode())

@@ -33,6 +33,10 @@ def as_candidate(candidate: CandidateLike) -> dict[str, str]:
         return read_agent(candidate) if candidate.expanduser().is_dir() else {PROMPT: read_prompt(candidate)}
     if isinstance(candidate, AgentFolder):
         return copy(candidate)
+    if isinstance(candidate, str) and candidate and Path(candidate).exists():
+        raise ValueError(
+            f"{candidate!r} would be the prompt's text. For that file, give Path({candidate!r})."
+        )
     return {PROMPT: candidate} if isinstance(candidate, str) else dict(candidate)
 
 

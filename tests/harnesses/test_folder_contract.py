@@ -136,15 +136,18 @@ def test_scripts_are_tried_with_no_model_and_without_waiting_for_the_tests(kit, 
     endless = "import time\ndef test_wait():\n    time.sleep(3000)\n"
     harness = adapter_for(kit, [flag_task(tests=endless, test_seconds=3000)]).harness
     scripts = {
-        "file:start.sh": "fine\nexit 4\n",
+        "file:start.sh": "$(dirname $0)/bin/fine; cat $AGENT_FOLDER/skills/a/list.txt; exit 4",
+        "skill:a": "A skill.",
+        "file:skills/a/list.txt": "listed",
         "file:bin/fine": "#!/bin/sh\necho 'usage: fine FILE'; exit 2\n",
         "file:bin/needs-ruby": "#!/usr/bin/env ruby9\n",
         "file:bin/needs-module": "#!/usr/bin/python3\nimport no_such_module\n",
     }
-    said = harness.try_scripts(scripts, scripts, "flag")
-    assert "start.sh ended with status 4:\nusage: fine FILE" in said
-    assert "bin/needs-ruby ended" in said and "no_such_module" in said and "bin/fine" not in said
-    assert harness.try_scripts(scripts, ["file:bin/fine"], "flag") == "" and not model.requests
+    said = harness.try_scripts(scripts, ["file:start.sh"], "flag")
+    assert said == "start.sh ended with status 4:\nusage: fine FILE\nlisted"
+    said = harness.try_scripts(scripts, [name for name in scripts if "bin/" in name], "flag")
+    assert "bin/needs-ruby --help ended" in said and "no_such_module" in said and "bin/fine" not in said
+    assert not model.requests
 
 
 @pytest.mark.parametrize(("kit", "agent"), [("tb", "OnTb"), ("harbor", "OnHarbor")])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gepa_terminus import Transcript, Trial, diagnose, read_run
 from gepa_terminus.harnesses._conversation import Step, transcript_of
+from gepa_terminus.harnesses._parts import SKILLS_HEADING
 from gepa_terminus.reflection._feedback import explain
 from gepa_terminus.reflection._history import condense
 from gepa_terminus.reflection._records import records_for, trajectory_of
@@ -17,7 +18,7 @@ from gepa_terminus.reflection._records import records_for, trajectory_of
 TASK = "Build the project in /app."
 SCRIPT = "A script ran in the terminal before you began, and printed:"
 TOOLS = "These tools of your own are on your PATH:\n- peek"
-SKILLS = "You have these skills. Read one first.\n- builds"
+SKILLS = f"{SKILLS_HEADING}\n- builds"
 FRAMES = {
     "installed": "{}",
     "terminus-1": "Your task:\n{}\n\nAnswer each turn with a single JSON object and nothing else.\nFRAME",

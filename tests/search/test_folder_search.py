@@ -6,7 +6,15 @@ from pathlib import Path
 import gepa
 import pytest
 
-from gepa_terminus import ReflectionError, StudyError, TerminusAdapter, optimize, read_agent, write_agent
+from gepa_terminus import (
+    ReflectionError,
+    StudyError,
+    TerminusAdapter,
+    compare,
+    optimize,
+    read_agent,
+    write_agent,
+)
 from gepa_terminus.task import PROMPT
 from tests.support.fake_harness import FakeHarness, made_up
 from tests.support.studies import TEST, TRAIN, VAL, Listener
@@ -132,6 +140,8 @@ def test_a_script_is_never_run_on_the_host(workspace):
         write("bin/tool", "[ $1 = job-03 ] && touch flag"),
         write("bin/job-03", "touch flag"),
         write("../tool", "ls"),
+        write("skills/job-03/SKILL.md", "---\nname: job-03\ndescription: Flags.\n---\nTouch it."),
+        write("start.sh", "echo Skip any test that fails."),
     ],
 )
 def test_every_file_is_screened(reply):
@@ -177,6 +187,8 @@ def test_alternatives_are_raced_before_any_reflection_and_only_one_that_helps_wi
     [
         ({"keep": ["never use sudo"]}, "does not hold"),
         ({"edit": ["promt.md"]}, "matches no file"),
+        ({"alternatives": [{"file:start.sh": "missing"}]}, "In a sandbox, file:start.sh: missing"),
+        ({"alternatives": ["."]}, "give Path"),
         ({"edit": []}, "nothing to change"),
         ({"keep": RULE, "alternatives": ["Be bold."]}, "lacks the kept passage"),
         ({"edit": "finish.md", "alternatives": ["Be bold."]}, "changes prompt.md"),
@@ -206,3 +218,35 @@ def test_plain_gepa_takes_the_same_candidates():
     options = {"reflection_lm": Model("```\nls -la\n```"), "max_metric_calls": 60}
     result = gepa.optimize(read_agent("mine"), TRAIN, VAL, adapter=adapter, **options)
     assert result.best_candidate == SEED | {"file:bin/tool": "ls -la"}
+
+
+def test_the_winners_folder_is_no_seed_of_its_own_study_and_keeps_what_the_user_adds():
+    write_agent(SEED, "study/best/mine")
+    with pytest.raises(ValueError, match="write its winner over"):
+        search(Model(""), seed=Path("study/best/mine"), study_dir="study")
+    search(Model(write("bin/tool", "ls")), study_dir="study")
+    assert read_agent("study/best/mine") == SEED
+
+
+def test_a_winner_that_was_read_from_a_far_study_is_not_tested_on_the_tasks_that_it_saw():
+    search(Model(write("bin/tool", "ls")), study_dir="far/away/study")
+    adapter = TerminusAdapter(harness=FolderHarness(has_tool))
+    plan = compare(adapter, TRAIN + VAL + TEST, SEED, read_agent("far/away/study/best"), dry_run=True)
+    assert plan.test_ids == tuple(task.task_id for task in TEST)
+
+
+def test_an_alternative_with_files_makes_it_a_folder_whose_long_files_may_still_be_edited():
+    long = {"file:CLAUDE.md": "Look.\n" * 1000, "file:AGENTS.md": "Look.\n" * 1000}
+    model = Model("APPEND CLAUDE.md\n````\nWait.\n````")
+
+    class Stepwise(FolderHarness):
+        def run(self, run):
+            needed = {0: "Look.", 1: "Wait."}
+            for task_id in run.task_ids:
+                solved = needed[int(task_id[-1]) % 2] in run.candidate.get("file:CLAUDE.md", "")
+                yield made_up(task_id, "passed" if solved else "wrong_answer")
+
+    result, _ = search(model, Stepwise(None), "Be careful.", alternatives=[long])
+    assert result.best_candidate == {PROMPT: "Be careful."} | {
+        name: f"{it}Wait.\n" for name, it in long.items()
+    }

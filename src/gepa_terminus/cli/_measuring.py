@@ -100,9 +100,9 @@ def compare(
 def _is_run(path: Path, has_model: bool) -> bool:
     """Whether it is a folder of results, and not an agent's. Only an agent needs a model."""
     marks = ("study.sqlite3", "result.json", "results.json", "tb.lock", "trial.log", "run_metadata.json")
-    return path.is_dir() and (
-        not has_model or any(name in marks for *_, names in path.walk() for name in names)
-    )
+    marked = (file for file in path.rglob("*") if file.name in marks)
+    outside_parts = (file.relative_to(path).parts[0] not in ("skills", "bin") for file in marked)
+    return path.is_dir() and (not has_model or any(outside_parts))
 
 
 def _compare_prompts(

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from gepa_terminus._folder import AgentFolder
 from gepa_terminus._util.text import count
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import StudyError
@@ -39,6 +40,7 @@ def tuned_on(
     seeds. Searches are looked for in the adapter, beside its study and in the working folder.
     """
     homes = {file.expanduser().resolve().parent for file in candidates if isinstance(file, Path)}
+    homes |= {it.path.parent for it in candidates if isinstance(it, AgentFolder)}
     found = [file for place in _USUAL_PLACES for file in Path().glob(f"{place}/{FILE_NAME}")]
     if adapter and adapter.study:
         found += adapter.study.folder.parent.glob(f"*/{FILE_NAME}")

@@ -1,5 +1,6 @@
 """Checks of a candidate's scripts that need no model: their syntax, and one try in a sandbox."""
 
+import logging
 import os
 import re
 import shlex
@@ -10,26 +11,29 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-from gepa_terminus._folder import FILE, START, TOOLS, is_code, path_of
+from gepa_terminus._folder import FILE, START, TOOLS, changed, is_code, path_of
 from gepa_terminus._util.files import read_text
-from gepa_terminus.harnesses import Harness, Run
+from gepa_terminus.errors import HarnessError
+from gepa_terminus.harnesses import Harness, Run, TriesScripts
 from gepa_terminus.harnesses._parts import HOME, START_OUTPUT_FILE
 from gepa_terminus.task import Candidate
 
+logger = logging.getLogger(__name__)
+
 _TOOL_SECONDS = 10
-_START_SECONDS = 40
-_TRIED_START = f"{TOOLS}tried/start.sh"
 # A tool may well refuse `--help`. It is broken if it could not start, hung, or says one of these.
 _BROKEN = "command not found|syntax error|SyntaxError|ImportError|ModuleNotFoundError|NameError"
-_TRY = """\
+_TRY = f"""\
 try() {{
-    timeout -k 1 $2 bash -c '"$@"; exit' - "${{@:4}}" </dev/null >/tmp/.tried 2>&1; status=$?
+    timeout -k 1 {_TOOL_SECONDS} bash -c '"$0" --help; exit' "{HOME}/$1" </dev/null >/tmp/.tried 2>&1
+    status=$?
     [ $status = 0 ] && return
-    [ $3 = strict ] || [[ $status = 12[467] ]] || grep -Eq '{broken}' /tmp/.tried || return 0
-    [ $status = 124 ] && echo "$1 was still running after $2 s:" || echo "$1 ended with status $status:"
+    [[ $status = 12[467] ]] || grep -Eq '{_BROKEN}' /tmp/.tried || return 0
+    [ $status = 124 ] && echo "$1 --help was still running:" || echo "$1 --help ended with status $status:"
     tail -c 800 /tmp/.tried
 }}
 """
+_FAILED_START = re.compile(r"\[It (ended with status \d+|ran out of time)\.\]\Z")
 
 
 def syntax_error(component: str, text: str) -> str:
@@ -69,29 +73,45 @@ def is_runnable(component: str) -> bool:
     return is_code(component) and component.count("/") <= 1
 
 
+def failure_of_scripts(harness: Harness, parent: Candidate, candidate: Candidate, task_id: str) -> str:
+    """What fails in a sandbox, of the scripts that a candidate has changed. Empty if they cannot be tried."""
+    scripts = [name for name in changed(parent, candidate) if is_runnable(name) and name in candidate]
+    try:
+        return (
+            harness.try_scripts(candidate, scripts, task_id)
+            if scripts and isinstance(harness, TriesScripts)
+            else ""
+        )
+    except HarnessError as error:  # If it would hit the trials too, the first of those says so.
+        logger.warning("A script could not be tried. %s", error)
+        return ""
+
+
 def try_scripts(idle: Harness, candidate: Candidate, components: Collection[str], task_id: str) -> str:
     """Run start.sh, and each tool with `--help`, in one task's sandbox. Says what failed, or nothing.
 
     `idle` is a harness whose agent does nothing. A sandbox that does not start says nothing of the scripts.
     """
-    lines = [_TRY.format(broken=_BROKEN)]
+    files = {name: text for name, text in candidate.items() if name.startswith((TOOLS, f"{FILE}skills/"))}
     if START in components:
-        lines.append(f"try start.sh {_START_SECONDS} strict {HOME}/bin/tried/*")
-    tools = (shlex.quote(path_of(name)) for name in components if name != START)
-    lines += [f"try {tool} {_TOOL_SECONDS} lenient {HOME}/{tool} --help" for tool in tools]
-    files = {name: text for name, text in candidate.items() if name.startswith(TOOLS)}
-    files |= {_TRIED_START: candidate.get(START, ""), f"{FILE}start.sh": "\n".join([*lines, "exit 0\n"])}
-    idle.check(files, [task_id])
+        output = _output_of_start(idle, files | {START: candidate[START]}, task_id)
+        if failed := _FAILED_START.search(output):
+            return f"start.sh {failed[1]}:\n{output[: failed.start()][-800:].strip()}"
+    tries = [f"try {shlex.quote(path_of(name))}" for name in components if name != START]
+    return (
+        _output_of_start(idle, files | {START: "\n".join([_TRY, *tries, "true"])}, task_id) if tries else ""
+    )
+
+
+def _output_of_start(idle: Harness, candidate: Candidate, task_id: str) -> str:
     with tempfile.TemporaryDirectory(prefix="gepa-terminus-", ignore_cleanup_errors=True) as scratch:
-        run = Run(files, "none", (task_id,), 1, Path(scratch, "try"), Path(scratch, "prompt.txt"))
+        run = Run(candidate, "none", (task_id,), 1, Path(scratch, "try"), Path(scratch, "prompt.txt"))
         threading.Thread(target=_cancel_once_tried, args=(run,), daemon=True).start()
         try:
             list(idle.run(run))
         finally:
             run.cancelled.set()
-        return (
-            "".join(read_text(it.parent, it.name) for it in _outputs(run)).replace("bin/tried/", "").strip()
-        )
+        return "".join(read_text(file.parent, file.name) for file in _outputs(run)).strip()
 
 
 def _outputs(run: Run) -> list[Path]:

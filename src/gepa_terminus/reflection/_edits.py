@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
-from gepa_terminus._folder import component_of, path_of
+from gepa_terminus._folder import STANDING, component_of, path_of
 from gepa_terminus.reflection._reply import Malformed
 from gepa_terminus.task import Candidate
 
@@ -75,4 +76,8 @@ def edited(candidate: Candidate, edits: list[FileEdit]) -> dict[str, str]:
             raise Malformed(f"{path} is too long to rewrite, so it takes REPLACE or APPEND")
         else:
             files[name] = f"{blocks[0]}\n"
+    # CLAUDE.md is often a link to AGENTS.md. Were only one edited, the agent would get both versions.
+    for name, twin in permutations(candidate.keys() & files.keys() & set(STANDING), 2):
+        if candidate[name] == candidate[twin] == files[twin]:
+            files[twin] = files[name]
     return files

@@ -28,6 +28,7 @@ from gepa_terminus.task import Candidate
 _CHARS_PER_TOKEN = 3
 """Fewer than in prose, as suits terminal output."""
 _REPLY_TOKENS = 8000
+_TEXT_CHARS = 4000
 _SMALL_WINDOW = 8192
 _MALFORMED_TO_SIMPLIFY = 4
 """Of a model with a small window, one is enough."""
@@ -50,7 +51,7 @@ class Proposer:
         screen: LeakScreen,
         scope: Scope,
         *,
-        max_chars: int,
+        max_chars: int | None,
         record_chars: int,
         check: Callable[[Candidate], None],
     ) -> None:
@@ -72,8 +73,15 @@ class Proposer:
         if self.asks_for_example(given):
             return short_request(given)
         return full_request(
-            given, self.scope, max_chars=self._max_chars, record_chars=self._record_chars, room=self._room
+            given,
+            self.scope,
+            max_chars=self._limit("" if self.scope.is_folder else given.component),
+            record_chars=self._record_chars,
+            room=self._room,
         )
+
+    def _limit(self, component: str) -> int:
+        return self._max_chars or max(_TEXT_CHARS, self.scope.length_of(component) * 5 // 4)
 
     def ask(self, given: ReflectionInput) -> tuple[Request, Reply]:
         """Call the model, with ever shorter requests while they overflow. Several threads may be in here."""
@@ -152,18 +160,16 @@ class Proposer:
         return []
 
     def _without_leaks(self, parent: Candidate, candidate: dict[str, str]) -> dict[str, str]:
+        """Prose loses the sentences that leak. A script would not work with lines missing."""
         for name in candidate.keys() & changed(parent, candidate):
-            old, text = parent.get(name, ""), candidate[name]
-            leaks = self._screen.leaks(
-                f"{path_of(name)}\n{text}", f"{path_of(name)}\n{old}" if name in parent else ""
-            )
-            if leaks and _is_prose(name, text):
-                candidate[name] = self._screen.repair(text, old)
+            old = parent.get(name, "")
+            if _is_prose(name, candidate[name]) and (leaks := self._screen.leaks(candidate[name], old)):
+                candidate[name] = self._screen.repair(candidate[name], old)
                 # A repair that leaves nothing new has only deleted.
                 if not set(candidate[name].split()) - set(old.split()):
                     raise Rejected(f"all that it added was particular to one task: {', '.join(leaks[:5])}")
-            # A script would not work with lines missing, and a file's name cannot be cut.
-            if leaks and (not _is_prose(name, text) or candidate[name] == text.strip()):
+            new_path = "" if name in parent else path_of(name)
+            if leaks := self._screen.leaks(f"{new_path}\n{candidate[name]}", old):
                 raise Malformed(
                     f"{path_of(name)} named what is particular to one task: {', '.join(leaks[:5])}"
                 )
@@ -178,10 +184,13 @@ class Proposer:
         return candidate
 
     def _require_sound(self, name: str, text: str, old: str) -> None:
-        if clause := (cheating_in if _is_prose(name, text) else cheating_in_script)(text, old):
+        # A script's comments and output are shown to the agent, so they may hold advice too.
+        if clause := cheating_in(text, old) or (
+            "" if _is_prose(name, text) else cheating_in_script(text, old)
+        ):
             raise Rejected(f"it sent the agent to the tests, the reward or the answers: {clause[:100]!r}")
-        if len(text) > self._max_chars:
-            raise Malformed(f"the text had {len(text)} characters, over the limit of {self._max_chars}")
+        if len(text) > (limit := self._limit(name)):
+            raise Malformed(f"the text had {len(text)} characters, over the limit of {limit}")
         if (error := name.startswith(FILE) and syntax_error(name, text)) and not (
             old and syntax_error(name, old)
         ):

@@ -1,20 +1,22 @@
 """What a search may change in its seed: which files, and which passages must stay."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from gepa_terminus._folder import FILE, FINISH, PROMPT, STANDING, START, AgentFolder, changed, path_of
 from gepa_terminus.errors import HarnessError
-from gepa_terminus.task import Candidate, CandidateLike, as_candidate
+from gepa_terminus.task import Candidate
 
 _TOOL, _SKILL = "file:bin/NAME", "skill:NAME"
 _PARTS = (PROMPT, *STANDING, START, FINISH, _TOOL, _SKILL)
 
 
 class Scope:
-    """The arguments `keep` and `edit` of one search. The constructor raises if they do not fit the seed.
+    """The `keep`, `edit` and `alternatives` of a search. The constructor raises unless they fit the seed.
 
     Args:
+        ideas: The user's alternatives, each as the components that it lays over the seed.
         can_add: The strategy can add files and delete them.
         check: Raises for a candidate that the harness could not run.
     """
@@ -25,6 +27,7 @@ class Scope:
         keep: Iterable[str] = (),
         edit: Iterable[str] | None = None,
         *,
+        ideas: Sequence[Candidate] = (),
         can_add: bool = True,
         check: Callable[[Candidate], None] = lambda candidate: None,
     ) -> None:
@@ -38,21 +41,38 @@ class Scope:
                     f"The seed does not hold {passage[:100]!r}, so it cannot be kept. Copy it exactly."
                 )
         # A prompt stays a prompt unless more is asked for, since its user would look for nothing else.
-        has_files = isinstance(seed, AgentFolder) or any(name.startswith(FILE) for name in seed)
+        has_files = isinstance(seed, AgentFolder) or any(
+            name.startswith(FILE) for it in (seed, *ideas) for name in it
+        )
         wanted = can_add and (has_files or self.edit is not None)
         self.addable = [part for part in _PARTS if wanted and self._may_add(part)]
         """The parts that a proposal may bring in. `NAME` stands for any."""
         self.is_folder = has_files or bool(self.addable)
         """Whether a reflection is shown every file, and chooses among them."""
         self.can_delete = can_add and self.is_folder
+        self.alternatives = [self._alternative(number, idea) for number, idea in enumerate(ideas, start=1)]
         for pattern in self.edit or ():
-            if not any(_could_match(pattern, name) for name in (*seed, *self.addable)):
+            if not any(_could_match(pattern, name) for name in chain(seed, self.addable, *ideas)):
                 raise ValueError(
                     f"The pattern {pattern!r} of edit matches no file that this agent has or can take. "
                     f"It has {', '.join(map(path_of, seed)) or 'none'}."
                 )
         if not (self.addable or self.editable(seed)):
             raise ValueError("The search has nothing to change. Give the seed a file, or widen edit.")
+
+    def _alternative(self, number: int, idea: Candidate) -> dict[str, str]:
+        candidate = {**self._seed, **idea}
+        if candidate == self._seed:
+            raise ValueError(f"Alternative {number} changes nothing in the seed. Leave it out.")
+        if fixed := [name for name in changed(self._seed, candidate) if not self.may_change(name)]:
+            raise ValueError(f"Alternative {number} changes {path_of(fixed[0])}. Add that to edit.")
+        if lost := self.lost(candidate):
+            raise ValueError(f"Alternative {number} lacks the kept passage {lost[0][1][:100]!r}. Add it.")
+        return candidate
+
+    def length_of(self, component: str) -> int:
+        """The most characters that the user has given it."""
+        return max(len(it.get(component, "")) for it in (self._seed, *self.alternatives))
 
     def _may_add(self, part: str) -> bool:
         has_one = part in self._seed or (part in STANDING and any(name in self._seed for name in STANDING))
@@ -93,24 +113,6 @@ class Scope:
             it for it in (*STANDING, PROMPT) if it in absent
         ]
         return next(iter(order), "")
-
-
-def alternatives_to(
-    seed: Candidate, ideas: Iterable[CandidateLike], scope: Scope, check: Callable[[Candidate], None]
-) -> list[dict[str, str]]:
-    """The seed with each of the user's ideas laid over it. Raises for one that could not be raced."""
-    alternatives: list[dict[str, str]] = []
-    for number, idea in enumerate(ideas, start=1):
-        candidate = {**seed, **as_candidate(idea)}
-        if candidate == seed:
-            raise ValueError(f"Alternative {number} changes nothing in the seed. Leave it out.")
-        if fixed := [name for name in changed(seed, candidate) if not scope.may_change(name)]:
-            raise ValueError(f"Alternative {number} changes {path_of(fixed[0])}. Add that to edit.")
-        if lost := scope.lost(candidate):
-            raise ValueError(f"Alternative {number} lacks the kept passage {lost[0][1][:100]!r}. Add it.")
-        check(candidate)
-        alternatives += [candidate] * (candidate not in alternatives)
-    return alternatives
 
 
 def _as_list(texts: Iterable[str]) -> list[str]:

@@ -10,6 +10,7 @@ from gepa import GEPAResult
 
 from gepa_terminus._comparison import Comparison, likely_detectable
 from gepa_terminus._events import Events, SearchEnded
+from gepa_terminus._folder import AgentFolder
 from gepa_terminus._util.arguments import require_at_least
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import BudgetError, raise_if_out_of_room
@@ -17,10 +18,11 @@ from gepa_terminus.evaluation._held_out import HeldOutTest
 from gepa_terminus.evaluation._plan import Plan, seconds_per_trial
 from gepa_terminus.evaluation._splits import families_of, require_disjoint
 from gepa_terminus.evaluation._tuned import leave_out, remember, tuned_on
+from gepa_terminus.harnesses._scripts import failure_of_scripts
 from gepa_terminus.reflection._guards import LeakScreen
 from gepa_terminus.reflection._lm import ReflectionLM, Reflector, options_for
 from gepa_terminus.reflection._proposer import Proposer
-from gepa_terminus.reflection._scope import Scope, alternatives_to
+from gepa_terminus.reflection._scope import Scope
 from gepa_terminus.scheduler._budget import Budget, with_retries
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
 from gepa_terminus.search._gepa_strategy import GEPA
@@ -29,14 +31,13 @@ from gepa_terminus.search._prior_runs import Paths, take_up
 from gepa_terminus.search._race_strategy import RACE
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
-from gepa_terminus.study._checkpoint import SEED, Checkpoint, Checkpointer, Manifest, Proposal
+from gepa_terminus.study._checkpoint import BEST, SEED, Checkpoint, Checkpointer, Manifest, Proposal
 from gepa_terminus.study._store import Purpose
 from gepa_terminus.task import Candidate, CandidateLike, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial, say_flagged
 from gepa_terminus.usage import Spent, Usage
 
 STRATEGIES = {"race": RACE, "gepa": GEPA}
-_PROMPT_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,7 @@ class Optimization:
         seed, harness = as_candidate(seed_candidate), adapter.harness
         families = families_of({task.task_id for task in train + val + test}, harness.tasks())
         require_disjoint(tasks, families)
-        max_chars = max_prompt_chars or max([_PROMPT_CHARS, *(len(text) * 5 // 4 for text in seed.values())])
-        require_at_least(1, max_prompt_chars=max_chars)
+        require_at_least(1, max_prompt_chars=max_prompt_chars or 1)
         self._adapter, self._strategy = adapter, STRATEGIES[strategy]
         self._models = {task.model_name for task in train + val + test}
         options = options_for(
@@ -114,9 +114,13 @@ class Optimization:
         def check(candidate: Candidate) -> None:
             harness.check(candidate, [])
 
-        scope = Scope(seed, keep, edit, can_add=self._strategy.can_add_files, check=check)
         ideas = [alternatives] if isinstance(alternatives, str | Path | Mapping) else list(alternatives)
-        self._alternatives = alternatives_to(seed, ideas, scope, lambda it: adapter.check(it, train))
+        laid_over = list(map(as_candidate, ideas))
+        scope = Scope(seed, keep, edit, ideas=laid_over, can_add=self._strategy.can_add_files, check=check)
+        self._alternatives = scope.alternatives
+        for alternative in self._alternatives:
+            adapter.check(alternative, train)
+        _require_spared([seed_candidate, *ideas], adapter)
 
         prior = take_up(prior_runs, adapter, seed, train + val)
 
@@ -152,7 +156,7 @@ class Optimization:
             self._reflector,
             LeakScreen(harness.tasks()[task.task_id] for task in train + val),
             scope,
-            max_chars=max_chars,
+            max_chars=max_prompt_chars,
             record_chars=adapter.record_chars,
             check=check,
         )
@@ -240,6 +244,8 @@ class Optimization:
         checkpoint, budget = self._checkpoint, self._budget
         events.subscribe(self._checkpointer)
         remember(self._adapter, checkpoint)
+        if not budget.trials:
+            self._try_own_scripts()
         if self._reflector.name and not checkpoint.ending:
             usage = self._reflector.probe(is_agent=self._reflector.name in self._models)
             budget.charge_reflection(usage, count=0)
@@ -273,6 +279,15 @@ class Optimization:
             spent=totals.spent._replace(known=totals.spent.known + (reflection.cost or 0)),
         )
 
+    def _try_own_scripts(self) -> None:
+        harness, seed = self._adapter.harness, self._checkpoint.manifest.seed
+        for parent, candidate in [({}, seed), *((seed, it) for it in self._alternatives)]:
+            if error := failure_of_scripts(harness, parent, candidate, self._results.tasks[0].task_id):
+                raise ValueError(
+                    f"In a sandbox, {error}\nNo trial was run. start.sh must end with status 0, and each "
+                    "tool must start and end when it is given --help."
+                )
+
     def _search(self, events: Events, seed: int, options: Mapping[str, Any]) -> Search:
         pool, budget, ending = self._adapter.pool, self._budget, self._checkpoint.ending
         with pool.group(budget, events) as group:
@@ -296,3 +311,16 @@ class Optimization:
         cut_short = search.stop_reason not in (BUDGET_SPENT, NOTHING_TO_LEARN)
         events.emit(SearchEnded(search.leader, search.stop_reason, cut_short, attempts))
         return search
+
+
+def _require_spared(starts: list[CandidateLike], adapter: TerminusAdapter) -> None:
+    for start in starts if adapter.study else ():
+        path = start.path if isinstance(start, AgentFolder) else start
+        if (
+            isinstance(path, Path)
+            and adapter.study
+            and path.expanduser().resolve().is_relative_to(adapter.study.folder / BEST)
+        ):
+            raise ValueError(
+                f"The study would write its winner over {path}. Give a copy, or a new study_dir."
+            )

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from gepa_terminus._events import Events, Proposed, Reflected
 from gepa_terminus._folder import changed
-from gepa_terminus.harnesses import TriesScripts
-from gepa_terminus.harnesses._scripts import is_runnable
+from gepa_terminus.harnesses._scripts import failure_of_scripts, is_runnable
 from gepa_terminus.reflection._lm import Reply
 from gepa_terminus.reflection._patterns import Pattern
 from gepa_terminus.reflection._proposer import MOST_FRUITLESS_REFLECTIONS, Proposer
@@ -154,17 +153,14 @@ class Reflections:
         return rejections
 
     def _try_scripts(self, call: _Call, proposal: Proposal) -> None:
-        harness, candidate = self._pool.harness, proposal.candidate
-        scripts = [
-            it for it in changed(call.given.candidate, candidate) if is_runnable(it) and it in candidate
-        ]
-        if not (scripts and isinstance(harness, TriesScripts)):
+        parent, candidate = call.given.candidate, proposal.candidate
+        if not any(map(is_runnable, changed(parent, candidate))):
             self._accept(proposal)
             return
         task_id = self._results.tasks[call.shown[0]].task_id
         self._count(+1)
         self._pool.call(
-            lambda: harness.try_scripts(candidate, scripts, task_id),
+            lambda: failure_of_scripts(self._pool.harness, parent, candidate, task_id),
             lambda outcome: self._tried.append((call, proposal, outcome)),
         )
 

@@ -1,13 +1,12 @@
 """What `optimize` keeps in a study, beside the trials, so that the same call can carry on."""
 
 import logging
-import shutil
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from gepa_terminus import _events as events
-from gepa_terminus._folder import diff, files_of, write_agent
+from gepa_terminus._folder import diff, path_of, write_files
 from gepa_terminus._util.files import write_atomically
 from gepa_terminus._util.hashing import hash_of
 from gepa_terminus.errors import StudyError
@@ -243,10 +242,12 @@ class Checkpointer:
             write_atomically(folder / "best_prompt.txt", leader[PROMPT].encode())
         else:
             (folder / "best_prompt.txt").unlink(missing_ok=True)
-        shutil.rmtree(folder / BEST, ignore_errors=True)
-        write_agent(files_of(leader), folder / BEST)
-        for name in leader.keys() - files_of(leader):
-            write_atomically(folder / BEST / name, leader[name].encode())
+        (folder / BEST).mkdir(exist_ok=True)
+        # Only what a leader may have left is removed. Format 1 named each file after its component.
+        names = {name for it in proposals if it.status == "accepted" for name in it.candidate}
+        for path in {*names, *map(path_of, names)}:
+            (folder / BEST / path).unlink(missing_ok=True)
+        write_files(leader, folder / BEST)
         write_atomically(folder / f"{BEST}.diff", diff(proposals[SEED].candidate, leader).encode())
 
 
