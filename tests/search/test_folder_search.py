@@ -27,7 +27,7 @@ TEMPLATES = Path(__file__).parents[2] / "prompt-templates"
 
 
 class FolderHarness(FakeHarness):
-    """Passes a task if `helps(candidate)`. A script fails in its sandbox if it says `missing`."""
+    """Passes a task if `helps(candidate)`. A script fails in its sandbox if it is `missing`."""
 
     def __init__(self, helps):
         super().__init__(None)
@@ -38,7 +38,9 @@ class FolderHarness(FakeHarness):
             raise ValueError("It cannot take start.sh.")
 
     def try_scripts(self, candidate, components, task_id):
-        return "".join(f"{name}: missing: not found" for name in components if "missing" in candidate[name])
+        return "".join(
+            f"{name}: missing: not found" for name in components if candidate[name].strip() == "missing"
+        )
 
     def run(self, run):
         self.candidates.append(dict(run.candidate))
