@@ -32,7 +32,7 @@ def tasks(*task_ids, model_name=MODEL):
 
 def act(request, keys="", *, done=False, seconds=0.3):
     """A reply that types `keys`, in the format of whichever agent is asking."""
-    if "keystrokes" not in request.messages[0]["content"]:
+    if "Reply with a bash block" in request.messages[0]["content"]:
         return f"```bash\n{keys}```"
     if "state_analysis" in request.messages[0]["content"]:
         commands = (

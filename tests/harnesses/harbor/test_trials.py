@@ -10,7 +10,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from harbor.environments.definition import environment_content_hash
 
 from gepa_terminus import (
     Cause,
@@ -25,6 +24,7 @@ from gepa_terminus import (
 from gepa_terminus.demo._base_image import BASE_IMAGE
 from gepa_terminus.demo._endpoint import completion, error
 from gepa_terminus.harnesses import Run
+from gepa_terminus.harnesses.docker._engine import build_of
 from tests.support.harbor_tasks import append, rewarded_task, two_step_task
 from tests.support.kits import by_id, by_task, eventually, sandboxes_of, text_of, turn_of
 from tests.support.scripted import MODEL, act, flag_task, give_up, solve, tasks
@@ -287,7 +287,7 @@ def test_cancelling_gives_what_was_spent_and_starts_no_more(model, workspace):
     [trial] = harness.run(run)
     assert (trial.task_id, trial.cause, trial.usage.cost > 0) == ("one", Cause.UNFINISHED, True)
     assert (workspace / "prompt.txt").read_text() == "Work carefully."
-    image = f"gepa-terminus/{environment_content_hash(workspace / 'dataset/one/environment', truncate=16)}"
+    image = build_of(workspace / "dataset/one/environment").repository
     assert subprocess.check_output(["docker", "image", "ls", "--quiet", image]), "the image was not kept"
     assert not sandboxes_of(workspace)
 
