@@ -15,7 +15,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import gepa_terminus as gt
-from benchmarks.failure_kinds import HELD_OUT, TUNING, Kinds, Place
+from benchmarks.failure_kinds import TUNING, Kinds, Place
+from benchmarks.held_out_kinds import HELD_OUT
 from benchmarks.report import MadeUpAgent, write_harbor_run
 from benchmarks.tables import Rows, publish
 from gepa_terminus.report import load_report

@@ -1,7 +1,4 @@
-"""The kinds of failure that `benchmarks.diagnosis` plants. A model wrote them, so they are model-labelled.
-
-Never tune on `HELD_OUT`. To learn from it, move it to `TUNING`, and write new kinds once the code is settled.
-"""
+"""The kinds of failure that `diagnose` was tuned on. A model wrote them, so they are model-labelled."""
 
 from typing import Literal
 
@@ -103,8 +100,6 @@ TUNING: Kinds = {
         "|AssertionError: Model accuracy too low: 0.{n}|AssertionError: accuracy must be at least 0.9"),
     "leftovers": ("test", "AssertionError: Temporary files were left behind: {file}"
         "|AssertionError: temporary file {file} was not removed|AssertionError: Unexpected files in /app"),
-}
-HELD_OUT: Kinds = {
     "rejected push": ("output", " ! [rejected]        main -> main (fetch first)\n"
         "error: failed to push some refs to '/srv/{word}.git'"
         "|remote: error: hook declined to update refs/heads/{word}\n"
