@@ -53,6 +53,8 @@ CONFIRM = "\n\nAre you sure you want to mark the task as complete? This will tri
         ([ran("./a", "fatal: the flux is unstable")], "error-left"),
         ([("", PROMPT)] * 2, "no-commands"),
         ([ran("unzip a", "unzip: a: bad zipfile offset")], "error-left"),
+        ([ran("mysql", "ERROR 1062 (23000): Duplicate entry")], "error-left"),
+        ([ran("patch", "patch: **** malformed patch")], "error-left"),
         ([ran("cc a.c", "a.c:1: syntax error\ncc: error: compilation failed")], "error-syntax"),
         # None of these shows anything.
         ([NO_JQ, ran("jq . a", "{}")], "wrong-answer"),
@@ -92,6 +94,33 @@ def test_an_unknown_message_makes_a_pattern_once_two_tasks_share_it_and_keeps_it
     assert names(first, second) == ["test-rows-sorted"]
     assert names(first, second, other, second, second) == ["test-rows-sorted", "wrong-answer"]
     assert diagnose([first, second]).patterns[0].description.endswith("mentions: sorted.")
+
+
+def failures_of_tests(*messages):
+    return [failure(task=message, test=message) for message in messages]
+
+
+def test_a_message_joins_through_any_member_of_a_pattern_and_never_renames_it():
+    trials = failures_of_tests("Checksum differs", "Checksum mismatch", "Hash mismatch")
+    assert names(*trials[:2]) == names(*trials) == ["test-checksum-differs"]
+
+
+def test_a_word_that_is_rare_in_a_pattern_draws_nothing_into_it():
+    trials = failures_of_tests("Model accuracy low", "Accuracy low", "Accuracy is poor", "Model too large")
+    assert [(p.name, len(p.trials)) for p in diagnose(trials).patterns] == [
+        ("test-model-accuracy-low", 3),
+        ("wrong-answer", 1),
+    ]
+
+
+def test_every_error_line_of_a_command_counts_and_a_summary_does_not():
+    push, summary = "error: failed to push some refs", "make: *** [Makefile:2: all] Error 1"
+    outputs = push, f"error: hook declined\n{push}\n{summary}", f"error: flux\n{summary}", summary
+    patterns = diagnose(failure(ran("make", output), task=output) for output in outputs).patterns
+    assert {p.name: p.evidence for p in patterns} == {
+        "error-push-some-refs": (push, "error: hook declined"),
+        "error-left": ("error: flux", summary),
+    }
 
 
 def test_work_that_was_cut_short_joins_a_specific_message_and_is_counted_as_such():

@@ -57,6 +57,7 @@ _LAST_LINES = 15
 _LINE_CHARS = 400
 _TROUBLE = re.compile(
     r"(error|exception|fatal|panic)(\[\w+\])?(:|$)|\berr!|^e(: |   )|^\W*fail\b|\[error\]"
+    r"|^(error|fatal)\b|^\S+: \*\*\*"
     r"|\b(failed|failure|cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused|invalid"
     r"|unrecognized|undefined|killed|aborted|panicked|timed out|unsupported|incompatible"
     r"|not (a )?(valid|supported|allowed|available|installed|recognized|defined))\b"
@@ -73,10 +74,11 @@ _NO_TROUBLE = re.compile(
 _SUMMARY = re.compile(r"^make\S* \*\*\* \[|(exit|returned) (status|code)|^=+ .* =+$")
 """Says only that an earlier line's error was passed on."""
 
+_PROGRAM = re.compile(r"^[a-z][\w+-]*: (?=\S)")
 _PARTICULARS = re.compile(r"""(?<!\w)['"`‘][^'"`’]*['"`’]|\S*(\w[./_@]\w|/\w|\d)\S*""")  # noqa: RUF001
 _EXCEPTION = re.compile(r"\b(?:\w+\.)*(\w*)(?:Error|Exception)\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
-_MOST_KEYWORDS = 6
+_MOST_KEYWORDS = 8
 _COMMON_WORDS = """
     actual after all and any are assert assertion bash because been before being but can cannot contain
     contains content correct correctly could couldn did does doesn err errno error errors exception exiting
@@ -87,14 +89,14 @@ _COMMON_WORDS = """
 _COMMON = frozenset(_COMMON_WORDS.split())
 
 
-def error_in(output: str) -> str:
-    """The last error near the end of a command's output, or the first of several in a row. Empty if none."""
+def errors_in(output: str) -> list[str]:
+    """The errors near the end of a command's output. The last, or the first of several in a row, leads."""
     lines = [line[:_LINE_CHARS] for line in output.rstrip().splitlines()[-_LAST_LINES:]]
     runs = [
         list(run) for _, run in groupby(lines, lambda line: is_error(line) or bool(_SUMMARY.search(line)))
     ]
     errors = [line for run in reversed(runs) for line in run if is_error(line)]
-    return min(errors, key=lambda line: bool(_SUMMARY.search(line)), default="")
+    return [line for line in errors if not _SUMMARY.search(line)] or errors
 
 
 def is_error(line: str) -> bool:
@@ -123,9 +125,9 @@ def _system_family(line: str) -> Family | None:
     return Family(re.sub(r"\W+", "-", words), words, 0.5, "")
 
 
-def keywords_of(line: str) -> tuple[str, ...]:
+def keywords_of(*lines: str) -> tuple[str, ...]:
     """A message's telling words, in order, without its paths, quotations and numbers."""
-    line = re.sub(r"^[a-z][\w+-]*: (?=\S)", "", line)  # The program's name.
-    general = _PARTICULARS.sub(" ", _EXCEPTION.sub(r"\1 ", line))
+    bare = (_EXCEPTION.sub(r"\1 ", _PROGRAM.sub("", line)) for line in lines)
+    general = " ".join(_PARTICULARS.sub(" ", line) for line in bare)
     words = (word.lower() for word in _WORD.findall(general) if 2 < len(word) < 20)
     return tuple(dict.fromkeys(word for word in words if word not in _COMMON))[:_MOST_KEYWORDS]

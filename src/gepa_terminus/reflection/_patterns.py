@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from gepa_terminus.reflection._symptoms import Symptom, symptoms_of
 from gepa_terminus.trial import Trial
@@ -12,8 +12,10 @@ from gepa_terminus.usage import Spent
 
 _ENDING = re.compile(r"(?<=\w{3})(ies|ing|e[drs]|[sye])$")
 _STEM_LETTERS = 6
-_SHARED_WORDS = 2
-"""Two messages are alike if they share this many words, or half of the shorter one's."""
+_ALIKE = 0.24
+"""The least mean cosine between a message and a cluster's. One word in four, or two in eight, is enough."""
+_MOST_CLUSTERS = 50
+"""A word counts only for its newest clusters, so that time stays linear however common it is."""
 _MOST_WORDS = 4
 
 
@@ -72,8 +74,8 @@ def group(failures: Iterable[tuple[Trial, Sequence[Symptom]]]) -> list[Pattern]:
     A message that no rule knows makes a pattern once two tasks share it, and until then the trial's next
     symptom counts. Trials that are added at the end never rename a pattern.
     """
-    leaders = _Leaders()
-    trials = [(trial, [leaders.adopt(s) for s in symptoms]) for trial, symptoms in failures if symptoms]
+    clusters = _Clusters()
+    trials = [(trial, [clusters.adopt(s) for s in symptoms]) for trial, symptoms in failures if symptoms]
     tasks: defaultdict[str, set[str]] = defaultdict(set)
     for trial, symptoms in trials:
         for symptom in takewhile(lambda it: it.keywords, symptoms):  # No later one can be chosen.
@@ -95,28 +97,37 @@ def _pattern_of(members: list[tuple[Trial, Symptom]]) -> Pattern:
     return Pattern(first.name, description, first.fixable, trials, tuple(s.evidence for s in symptoms))
 
 
-class _Leaders:
-    """Leader clustering: a message takes the name of the nearest one that began a cluster, or begins one."""
+class _Clusters:
+    """Average linkage in one pass: a message joins the cluster that it is most like, or begins one.
+
+    A cluster keeps the name of its first message, and counts each distinct message once.
+    """
 
     def __init__(self) -> None:
-        self._with_stem: defaultdict[tuple[str, str], list[Symptom]] = defaultdict(list)
-        self._leader_of: dict[tuple[str, ...], Symptom] = {}
+        self._weights: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        """For each stem, its weight in each cluster, summed over the cluster's messages."""
+        self._sizes: Counter[str] = Counter()
+        self._names: dict[tuple[str, ...], str] = {}
 
     def adopt(self, symptom: Symptom) -> Symptom:
         if not symptom.keywords:
             return symptom
         key = symptom.name, *symptom.keywords
-        if key not in self._leader_of:
-            self._leader_of[key] = self._find(symptom)
-        return symptom._replace(name=self._leader_of[key].name)
+        if key not in self._names:
+            self._names[key] = self._join(symptom)
+        return symptom._replace(name=self._names[key])
 
-    def _find(self, symptom: Symptom) -> Symptom:
+    def _join(self, symptom: Symptom) -> str:
         source = symptom.name.partition("-")[0]  # A test's message never joins a command's.
-        stems = dict.fromkeys((source, _ENDING.sub("", word)[:_STEM_LETTERS]) for word in symptom.keywords)
-        shared = Counter(leader for stem in stems for leader in self._with_stem[stem])
-        for leader, n_shared in shared.most_common():
-            if n_shared >= min(_SHARED_WORDS, len(stems) / 2, len(leader.keywords) / 2):
-                return leader
-        for stem in stems:
-            self._with_stem[stem].append(symptom)
-        return symptom
+        stems = dict.fromkeys(_ENDING.sub("", word)[:_STEM_LETTERS] for word in symptom.keywords)
+        columns, weight = [self._weights[source, stem] for stem in stems], len(stems) ** -0.5
+        likeness: defaultdict[str, float] = defaultdict(float)
+        for column in columns:
+            for name, total in islice(reversed(column.items()), _MOST_CLUSTERS):
+                likeness[name] += weight * total / self._sizes[name]
+        alike = (name for name in likeness if likeness[name] >= _ALIKE)
+        name = max(alike, key=likeness.__getitem__, default=symptom.name)
+        self._sizes[name] += 1
+        for column in columns:
+            column[name] = column.get(name, 0) + weight
+        return name

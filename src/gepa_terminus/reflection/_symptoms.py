@@ -10,7 +10,7 @@ from gepa_terminus._util.text import duration, inert, one_line
 from gepa_terminus.causes import Cause
 from gepa_terminus.harnesses._conversation import SHELL_PROMPT, action_of
 from gepa_terminus.harnesses._test_output import failed_tests, last_words
-from gepa_terminus.reflection._error_lines import error_in, family_of, keywords_of
+from gepa_terminus.reflection._error_lines import errors_in, family_of, keywords_of
 from gepa_terminus.reflection._turns import Timing, deed_of, exchanges_in, ran_no_command, turns_of
 from gepa_terminus.trial import Transcript, Trial, Turn
 
@@ -74,6 +74,7 @@ _WAITING = {
         r"|^(?![\s./#]|(def|class|if|for|with|while|except) |.*(output|screen|state):).{4,100}[\w')\]]:)\Z"
     ),
 }
+_COMMAND_FAILED = "One of the agent's last commands failed"
 _CONFIRMATION = "Are you sure you want to mark the task as complete?"
 """Terminus 2 asks this below the screen."""
 _PANIC = re.compile(r"thread .* panicked at \S+:$")
@@ -168,9 +169,10 @@ def _last_error(transcript: Transcript) -> Iterator[Symptom]:
     for command, output, status in _last_commands(transcript):
         if not command or command in worked or _ONLY_LOOKS.match(command):
             continue
-        if (line := error_in(output)) or status:
-            yield from _symptom_of_message(line, "error", "One of the agent's last commands failed", line)
-            evidence = line or f"exit {status}: {command}"
+        if (lines := errors_in(output)) or status:
+            evidence = lines[0] if lines else f"exit {status}: {command}"
+            if lines:
+                yield from _symptom_of_message(lines, "error", _COMMAND_FAILED, evidence)
             yield Symptom("error-left", "The agent stopped just after a command had failed.", 0.5, evidence)
             return
         worked.add(command)
@@ -181,22 +183,22 @@ def _last_error(transcript: Transcript) -> Iterator[Symptom]:
 def _failed_test(trial: Trial, output: str) -> Iterator[Symptom]:
     """The message of the first failed test that has one, or the last error of a plain script."""
     check = next((check for check in failed_tests(trial.checks, output) if check.message.strip()), None)
-    message = check.message if check else error_in("\n".join(last_words(output)))
+    message = check.message if check else "".join(errors_in("\n".join(last_words(output)))[:1])
     lines = [line for line in message.strip().splitlines() if not _PANIC.match(line)]
     if not lines:
         return
     # After a bare `assert False`, the lines below are all that is said.
     line = lines[0] if keywords_of(lines[0]) else " ".join(lines)
     evidence = f"{check.name} - {line}" if check else line
-    yield from _symptom_of_message(line, "test", "A test failed", evidence)
+    yield from _symptom_of_message([line], "test", "A test failed", evidence)
     if _EXCEPTION.match(line):
         yield Symptom("test-exception", "A test ended in an exception, not an assertion.", 0.4, evidence)
 
 
-def _symptom_of_message(line: str, prefix: str, subject: str, evidence: str) -> Iterator[Symptom]:
-    line = one_line(line)[:_LINE_CHARS]
-    if family := family_of(line, in_test=prefix == "test"):
+def _symptom_of_message(lines: list[str], prefix: str, subject: str, evidence: str) -> Iterator[Symptom]:
+    lines = [one_line(line)[:_LINE_CHARS] for line in lines]
+    if family := family_of(lines[0], in_test=prefix == "test"):
         yield Symptom(f"{prefix}-{family.name}", f"{subject}: {family.words}.", family.fixable, evidence)
-    elif keywords := keywords_of(line):
+    elif keywords := keywords_of(*lines):
         name = "-".join([prefix, *keywords[:3]])
         yield Symptom(name, f"{subject} with a message that mentions", 0.4, evidence, keywords)
