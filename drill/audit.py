@@ -7,7 +7,6 @@ from drill import world
 from drill.night import CTRL_C, Night
 from gepa_terminus import Cause, read_run
 from gepa_terminus.harnesses._agent_run import AgentRecord
-from gepa_terminus.study._checkpoint import Checkpoint
 from gepa_terminus.study._store import StudyReader
 from tests.support.kits import eventually, files_holding, processes_in, sandboxes_of, still_on_engine
 from tests.support.scripted import PLANTED_KEY
@@ -41,14 +40,13 @@ class Audit:
                 yield f"{trial.path} is {trial.outcome}, and the study has {[it.reason for it in kept]}"
 
     def _repeated(self) -> Iterator[str]:
-        """The search may sample a training task again on purpose."""
-        ending = Checkpoint.read(self.study).ending
-        allowed = {"val": 1, "test": ending.test_attempts if ending else 0}
+        """The search may sample a training task again on purpose. The test repeats both sides alike."""
         runs = Counter(
             (world.manner_in(AgentRecord.load(trial.path).opening), trial.task_id) for trial in self.finished
         )
         for (manner, task_id), count in runs.items():
-            if count > allowed.get(task_id.partition("-")[0], count):
+            others = sum(n for (other, task), n in runs.items() if task == task_id and other != manner)
+            if count > {"val": 1, "test": others + 1}.get(task_id.partition("-")[0], count):
                 yield f"{task_id} finished {count} times under {manner}"
 
     def _misjudged(self) -> Iterator[str]:

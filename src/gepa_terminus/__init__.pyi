@@ -39,6 +39,7 @@ from .reflection._diagnosis import Diagnosis as Diagnosis
 from .reflection._diagnosis import diagnose as diagnose
 from .reflection._patterns import Pattern as Pattern
 from .reflection._patterns import Reading as Reading
+from .search._confirm import confirm as confirm
 from .search._optimization import Result as Result
 from .search._optimize import optimize as optimize
 from .task import TaskBlueprint as TaskBlueprint

@@ -36,6 +36,10 @@ def is_built_in(score: Scorer) -> bool:
     return inspect.unwrap(score) in _SCORERS.values()
 
 
+def built_in(name: str) -> Scorer | None:
+    return scorer(_SCORERS[name]) if name in _SCORERS else None
+
+
 def scorer(scoring: Scoring) -> Scorer:
     """The function that `scoring` names. An ungraded trial scores 0 and never reaches a user's function."""
     function = scoring if callable(scoring) else _SCORERS.get(scoring)

@@ -95,3 +95,60 @@ def test_faults_of_stored_attempts_that_are_not_used_do_not_count_against_the_ba
             for attempts in (3, 1)
         ]
     assert [side.ungraded for side in sides] == [12, 0]
+
+
+def test_more_attempts_in_a_study_give_a_stricter_interval_and_the_same_call_the_same(tmp_path):
+    with fake_adapter(lambda *_: "passed", study_dir=tmp_path) as adapter:
+        found = [
+            compare(adapter, tasks(*task_names(6)), "old", "new", n_attempts=n, progress=False).confidence
+            for n in (1, 2, 3, 2, 1)
+        ]
+    assert 0.95 == found[0] == found[4] < found[1] == found[3] < found[2]
+
+
+def test_every_verdict_gives_the_change_in_cost_and_time():
+    comparison = Comparison.of(trials("1 0 " * 5, cost=2, seconds=10), trials("1 0 " * 5, cost=1, seconds=15))
+    assert (comparison.cost.relative, comparison.time.relative) == (-0.5, 0.5)
+    assert (comparison.cost.verdict, comparison.time.verdict) == ("improved", "worse")
+    assert "cost -50% (-50% to -50%), time +50%" in str(comparison)
+    for cost in (None, 0):
+        assert Comparison.of(trials("1 " * 9, cost=cost), trials("1 " * 9)).cost is None
+
+
+def test_a_saving_on_one_task_is_not_shown():
+    baseline = [*trials("1 " * 9), made_up("dear", "passed", cost=50)]
+    change = Comparison.of(baseline, [*trials("1 " * 9), made_up("dear", "passed")]).cost
+    assert change.relative < -0.9 and change.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("candidate", "cost", "verdict"),
+    [
+        ("111 " * 60, 0.25, "improved"),
+        ("111 " * 60, 0.5, "inconclusive"),
+        ("111 " * 60, 1, "worse"),
+        ("111 " * 58 + "000 " * 2, 0.25, "inconclusive"),
+        ("111 " * 45 + "000 " * 15, 0.25, "worse"),
+    ],
+)
+def test_a_saving_is_a_gain_only_if_as_much_is_solved(candidate, cost, verdict):
+    assert Comparison.of(trials("111 " * 60), trials(candidate, cost=cost), goal="cost").verdict == verdict
+
+
+def test_faults_make_no_saving_on_either_side():
+    assert Comparison.of(trials("?1 " * 9), trials("1 " * 9)).cost.verdict == "inconclusive"
+    assert Comparison.of(trials("1 " * 9), trials("!1 " * 9, cost=0.3)).cost.verdict == "inconclusive"
+
+
+def test_an_unknown_goal_is_refused_before_any_trial():
+    with pytest.raises(ValueError, match="Unknown goal 'speed'"):
+        compare(fake_adapter(lambda *_: 1 / 0), tasks("job-00"), "old", "new", goal="speed")
+
+
+def test_a_nearer_miss_takes_less_to_settle():
+    far, near = (
+        Comparison.of(trials("1 " + "0 " * 39), trials("0 " + "1 " * n + "0 " * (39 - n))) for n in (2, 5)
+    )
+    assert 0 < far.likely_gain < near.likely_gain < near.difference
+    assert far.trials_to_settle > near.trials_to_settle == 2 * near.cost_to_settle
+    assert f"${near.cost_to_settle:.2f}" in str(near)

@@ -8,7 +8,7 @@ import pytest
 
 from gepa_terminus import HarnessError, compare
 from gepa_terminus._events import Events
-from gepa_terminus.evaluation._compare import paired_jobs
+from gepa_terminus.evaluation._paired_test import PairedTest
 from gepa_terminus.report import load_report
 from gepa_terminus.study._store import Purpose
 from gepa_terminus.task import PROMPT
@@ -64,14 +64,12 @@ def test_the_verdict_is_that_of_the_last_call_despite_faults_and_an_earlier_test
 def test_attempts_beyond_those_that_the_test_took_stay_out_of_its_verdict(finished, tmp_path):
     study, result = finished
     shutil.copytree(study, tmp_path / "study")
-    attempts = result.comparison.baseline.trials // len(TEST) + 1
+    attempts = result.comparison.baseline.trials
     with adapter_in(tmp_path, lambda prompt, task: "passed") as adapter:
         sides = {PROMPT: SEED}, result.best_candidate
-        jobs = paired_jobs(adapter.pool, TEST[:2], sides, attempts, Purpose.HELD_OUT)
+        jobs = PairedTest(adapter.pool, TEST[:2], sides, Purpose.HELD_OUT, {}).fixed_jobs(attempts)
         adapter.pool.run(([job] for job in jobs), None, Events())
-    report = load_report(tmp_path / "study")
-    assert held_out(report) == result.comparison
-    assert sum(row["stage"] == "earlier held-out" for row in report.as_dict()["trials"]) == 4
+    assert held_out(load_report(tmp_path / "study")) == result.comparison
 
 
 def test_a_seed_that_stays_best_is_inconclusive(tmp_path):
@@ -93,7 +91,7 @@ def test_a_study_in_use_has_no_verdict_until_its_test_is_over(tmp_path):
     search(adapter_in(tmp_path, look_in), budget=36)
     assert not any(report.findings.verdicts for report in seen.values())
     assert "The search has not finished" in shown(seen["search"])
-    assert "it has 11 of 12 trials" in shown(seen["test"])
+    assert "it has 15 trials so far" in shown(seen["test"])
     assert all("<h1>No verdict yet</h1>" in page_of(report, tmp_path) for report in seen.values())
 
 
@@ -195,6 +193,7 @@ def test_a_test_that_the_budget_never_reached_has_no_task(finished, tmp_path):
     study = shutil.copytree(finished[0], tmp_path / "study")
     with closing(sqlite3.connect(study / "study.sqlite3")) as database, database:
         database.execute("DELETE FROM trials WHERE purpose LIKE 'held-out%'")
+        database.execute("DELETE FROM notes WHERE name LIKE 'looks/%'")
     report = load_report(study)
     assert (held_out(report).verdict, len(held_out(report).left_out)) == ("inconclusive", len(TEST))
     assert "No task was graded on both sides" in page_of(report, tmp_path)

@@ -184,7 +184,10 @@ def test_it_carries_on_after_the_credit_ran_out_and_repeats_no_trial(tmp_path, c
     result = run(fake_adapter(behave, study_dir=tmp_path), max_metric_calls=130)
     assert result.comparison.difference == 1
     assert finished.total() < result.n_trials <= 130
-    assert {count for (_, task), count in finished.items() if task in NAMES[8:]} == {1}
+    assert {count for (_, task), count in finished.items() if task in NAMES[8:14]} == {1}
+    sides = result.comparison.baseline, result.comparison.candidate
+    tested = sum(count for (_, task), count in finished.items() if task in NAMES[14:])
+    assert tested == sum(side.trials - side.ungraded for side in sides)
 
 
 @pytest.mark.parametrize("change", ["seed candidate", "valset's tasks", "model", "agent", "files of job-03"])

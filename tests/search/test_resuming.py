@@ -17,7 +17,7 @@ def test_a_slightly_larger_budget_keeps_the_winner_and_all_of_its_test(tmp_path,
         return run(adapter, lm, max_metric_calls=budget)
 
     first, second = study(200), study(201)
-    assert first.comparison.candidate.trials > 2 * len(TEST)
+    assert first.comparison.candidate.trials > len(TEST)
     assert (second.best_candidate, second.best_score) == (first.best_candidate, first.best_score)
     assert second.comparison.interval == first.comparison.interval
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import gepa_terminus as gt
+from gepa_terminus.cli._confirming import confirm
 from gepa_terminus.cli._diagnosing import diagnose
 from gepa_terminus.cli._listing import tasks
 from gepa_terminus.cli._machine import clean, doctor
@@ -34,7 +35,7 @@ def main(
     """Optimize a terminal agent's prompt with GEPA on Terminal-Bench. New here? Try doctor, then demo."""
 
 
-for subcommand in (optimize, evaluate, compare, report, diagnose, tasks, demo, doctor, clean):
+for subcommand in (optimize, confirm, evaluate, compare, report, diagnose, tasks, demo, doctor, clean):
     app.command()(subcommand)
 
 

@@ -20,6 +20,17 @@ from gepa_terminus.task import TerminalBenchTask
 type HarnessName = Literal["tb", "harbor"]
 
 _TASK_FILES: dict[HarnessName, str] = {"tb": "task.yaml", "harbor": "task.toml"}
+_REPEATED = [
+    "dataset",
+    "harness",
+    "agent",
+    "agent_kwarg",
+    "api_base",
+    "agent_reads",
+    "environment",
+    "n_concurrent",
+    "price",
+]
 
 
 def harness_for(dataset: str) -> HarnessName:
@@ -166,6 +177,16 @@ class Arguments(TaskOptions, RunOptions):
             agent_unchanged=self.agent_unchanged,
             **options,
         )
+
+    @property
+    def agent_flags(self) -> list[str]:
+        """The options with which another command runs the same agent in the same way."""
+        defaults, words = vars(type(self)()), []
+        for name in _REPEATED:
+            value = getattr(self, name)
+            for each in (value if isinstance(value, list) else [value]) * (value != defaults[name]):
+                words += [f"--{name.replace('_', '-')}", str(each)]
+        return words
 
     def check_prices(self, out: Session, *other_models: str) -> None:
         """A price under a slightly different name would leave the model at its listed price, unnoticed."""

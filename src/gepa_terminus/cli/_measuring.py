@@ -71,7 +71,13 @@ def compare(
     chosen: o.TaskOptions,
     reward_key: o.RewardKey = None,
     model: o.OptionalModel = None,
-    attempts: o.Attempts = 3,
+    attempts: Annotated[
+        int | None,
+        o.option(
+            o.BUDGET, min=1, metavar="N", help="For each task and side. Left out, 3, or as --max-cost buys."
+        ),
+    ] = None,
+    goal: o.Goal = "solve",
     running: o.RunOptions,
     require_gain: o.RequireGain = False,
     as_json: o.Json = False,
@@ -79,11 +85,13 @@ def compare(
 ) -> None:
     """Say whether one prompt, or one finished run, solves more than another."""
     with session(as_json=as_json, quiet=quiet) as out:
-        given = Arguments.of(chosen, running, model or "", attempts)
+        given = Arguments.of(chosen, running, model or "", attempts or 3)
+        # The default limit is no sum that anyone chose to spend.
+        design = {"n_attempts": attempts if running.max_cost else given.attempts, "goal": goal}
         paths = [path.expanduser() for path in (baseline, candidate)]
         are_runs = [_is_run(path, bool(model)) for path in paths]
         if not any(are_runs):
-            comparison = _compare_prompts(out, given, paths, require_gain)
+            comparison = _compare_prompts(out, given, paths, design, require_gain)
         elif any(path.exists() and not is_run for path, is_run in zip(paths, are_runs, strict=True)):
             raise ValueError(
                 "Give two prompts or agents' folders with --model, or two finished runs, not one of each."
@@ -92,7 +100,7 @@ def compare(
             first, second = (load_report(folder, reward_key=reward_key) for folder in paths)
             task_ids = given.choose({*first.task_ids, *second.task_ids}, " or ".join(map(str, paths)))
             with out.relaying_warnings():
-                comparison = _conclude(out, gt.compare_runs(first, second, task_ids))
+                comparison = _conclude(out, gt.compare_runs(first, second, task_ids, goal=goal))
         if comparison and require_gain:
             exit_unless_improved(comparison)
 
@@ -106,7 +114,7 @@ def _is_run(path: Path, has_model: bool) -> bool:
 
 
 def _compare_prompts(
-    out: Session, given: Arguments, files: list[Path], require_gain: bool
+    out: Session, given: Arguments, files: list[Path], design: dict[str, Any], require_gain: bool
 ) -> gt.Comparison | None:
     """None after a dry run."""
     prompts = [identity_of(file) for file in files]
@@ -117,7 +125,7 @@ def _compare_prompts(
     study = given.study_for("compare", prompts)
     with given.adapter(study, reads=list(files), writes=[]) as adapter:
         call = adapter, given.tasks, *files
-        options = given.limits_and_progress(out) | {"n_attempts": given.attempts}
+        options = given.limits_and_progress(out) | design
         plan = gt.compare(*call, dry_run=True, **options)
         check_sample(out, plan, require_gain=require_gain)
         if not _begin(out, given, plan, study):

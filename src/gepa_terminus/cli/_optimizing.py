@@ -1,5 +1,6 @@
 """The subcommands `optimize` and `demo`."""
 
+import math
 import shlex
 import shutil
 import sysconfig
@@ -116,14 +117,28 @@ def optimize(
             if not given.begin(out, plan, study, [remark], planned):
                 return
             result: Any = search()
-            whole = (prompt and prompt.expanduser().is_dir()) or set(result.best_candidate) != {PROMPT}
-            # An agent that takes only folders has no command for a file.
-            commands = (
-                _command(given.runner, given.model, it) for it in (best_file, study / _BEST)[bool(whole) :]
-            )
-            _conclude(out, result, study, next(filter(None, commands), None), is_folder=bool(whole))
+            conclude(out, result, study, given, is_folder=bool(prompt and prompt.expanduser().is_dir()))
         if require_gain:
             exit_unless_improved(result.comparison)
+
+
+def conclude(out: Session, result: gt.Result, study: Path, given: Arguments, *, is_folder: bool) -> None:
+    """Give the result, the command that runs its winner, and the one that would settle its verdict."""
+    whole = is_folder or set(result.best_candidate) != {PROMPT}
+    # An agent that takes only folders has no command for a file.
+    commands = (_command(given.runner, given.model, study / it) for it in (_BEST_PROMPT, _BEST)[whole:])
+    settle = None
+    if (comparison := result.comparison) and comparison.trials_to_settle:
+        dollars = comparison.cost_to_settle
+        limit = (
+            f"--max-cost {math.ceil(dollars)}" if dollars else f"--max-trials {comparison.trials_to_settle}"
+        )
+        settle = (
+            f"gepa-terminus confirm --study {shown(study)} {limit} {shlex.join(given.agent_flags)}".strip()
+        )
+    _conclude(out, result, study, next(filter(None, commands), None), is_folder=whole, confirm=settle)
+    if settle:
+        out.say(f"To settle:   {settle}")
 
 
 def _require_enough(plan: gt.Plan) -> None:

@@ -48,7 +48,7 @@ TASKS, AGENT, BUDGET, CHECK, OUTPUT = "Tasks", "Agent", "Budget", "Check", "Outp
 
 
 @dataclass
-class TaskOptions:
+class DatasetOptions:
     dataset: Annotated[
         str,
         option(
@@ -62,6 +62,10 @@ class TaskOptions:
     harness: Annotated[
         Literal["tb", "harbor"] | None, option(TASKS, help="Only needed if the dataset does not tell.")
     ] = None
+
+
+@dataclass
+class TaskOptions(DatasetOptions):
     task: Annotated[
         list[str] | None,
         option(TASKS, "--task", "-t", metavar="ID", help="An id, or a pattern such as 'git-*'. Repeatable."),
@@ -160,6 +164,9 @@ Prompt = Annotated[
     option(AGENT, metavar="PATH", help="Your prompt or agent's folder. Left out, a short prompt."),
 ]
 Attempts = Annotated[int, option(BUDGET, min=1, metavar="N", help="Trials of each task under each prompt.")]
+Goal = Annotated[
+    Literal["solve", "cost", "time"], option(AGENT, help="Solve more, or as much for less money or time.")
+]
 
 Json = Annotated[bool, flag(OUTPUT, "--json", help="Print one JSON object, and all else on standard error.")]
 Quiet = Annotated[bool, flag(OUTPUT, "--quiet", "-q", help="Show no plan and no progress.")]

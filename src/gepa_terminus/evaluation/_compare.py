@@ -1,28 +1,28 @@
 """Runs two candidates side by side, or compares two finished runs."""
 
 import logging
-import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, overload
 
-from gepa_terminus._comparison import Comparison, verdict_on
+from gepa_terminus._comparison import Comparison, Goal, require_goal
 from gepa_terminus._events import Events
 from gepa_terminus._util.arguments import require_attempts
 from gepa_terminus.adapter import TerminusAdapter
+from gepa_terminus.evaluation._adaptive import AdaptiveTest
 from gepa_terminus.evaluation._evaluate import announced, plan_jobs
+from gepa_terminus.evaluation._paired_test import PairedTest, Sides
 from gepa_terminus.evaluation._plan import Plan
 from gepa_terminus.evaluation._splits import families_of
 from gepa_terminus.evaluation._tuned import leave_out, tuned_on
 from gepa_terminus.report import Report
 from gepa_terminus.scheduler._budget import Budget
-from gepa_terminus.scheduler._job import Job, Reserve
-from gepa_terminus.scheduler._pool import Pool
-from gepa_terminus.study._store import SIDES, Purpose, name_of_pair
-from gepa_terminus.task import Candidate, CandidateLike, TerminalBenchTask, as_candidate
-from gepa_terminus.trial import Trial
+from gepa_terminus.scheduler._job import Job
+from gepa_terminus.study._store import SIDES, Purpose
+from gepa_terminus.task import CandidateLike, TerminalBenchTask, as_candidate
 
 logger = logging.getLogger(__name__)
+
+_USUAL_ATTEMPTS = 3
 
 
 @overload
@@ -35,24 +35,30 @@ def compare(  # type: ignore[misc]
     baseline: CandidateLike,
     candidate: CandidateLike,
     *,
-    n_attempts: int = 3,
+    n_attempts: int | None = None,
     max_cost: float | None = None,
     max_metric_calls: int | None = None,
+    goal: Goal = "solve",
     progress: bool = True,
     dry_run: bool = False,
 ) -> Comparison | Plan:
-    """Run two candidates on the same tasks, and say whether the second solves more. Use it to judge an edit.
+    """Run two candidates on the same tasks, and say whether the second is better. Use it to judge an edit.
 
     The two take turns, so that a provider's bad hour hits both alike. Only the trials of this same pair
     are reused. Tasks on which a search is known to have tuned either one are left out, with a warning.
+    In a study, a call with a higher limit adds trials, and its verdict allows for the earlier ones.
 
     Args:
+        n_attempts: Trials for each task and side. Left out, it is 3, unless there is a `max_cost` to spend:
+            then tasks are repeated where the sides are likeliest to disagree, until the answer is clear.
         max_cost: The most dollars, with what a study's earlier calls spent on this pair.
         max_metric_calls: The most trials, counted likewise. At either limit, the verdict is on what was run.
+        goal: `"solve"` asks whether it solves more. `"cost"` and `"time"` ask if it solves as much for less.
         progress: Show the plan, and then each trial as it runs, on standard error.
         dry_run: Return the `Plan`, and call no model.
     """
-    require_attempts(n_attempts)
+    require_attempts(attempts := _USUAL_ATTEMPTS if n_attempts is None else n_attempts)
+    require_goal(goal)
     distinct, study = list(dict.fromkeys(tasks)), adapter.study
     if not distinct:
         raise ValueError("There are no tasks to compare on. Give at least five.")
@@ -63,24 +69,51 @@ def compare(  # type: ignore[misc]
     tuned = tuned_on(task_ids, [baseline, candidate], adapter)
     warnings = leave_out(tuned, task_ids)
     distinct = [task for task in distinct if task.task_id not in tuned]
-    jobs = paired_jobs(adapter.pool, distinct, sides, n_attempts, Purpose.COMPARE)
+    families = families_of(task_ids, adapter.harness.tasks())
+    test = PairedTest(adapter.pool, distinct, sides, Purpose.COMPARE, families, goal)
+    jobs = test.fixed_jobs(attempts)
     plan, budget = plan_jobs(adapter, jobs, max_metric_calls, max_cost, warnings)
+    if goal == "cost" and budget.priced and not budget.typical_trial_cost:
+        raise ValueError("The agent's model costs nothing, so no saving can be shown. Use the goal 'time'.")
+    # Dollars do not limit free trials.
+    is_adaptive = n_attempts is None and max_cost and (plan.trial_cost or max_metric_calls)
+    if spending := AdaptiveTest(test, budget) if is_adaptive else None:
+        plan, attempts = spending.plan().model_copy(update={"warnings": plan.warnings}), 1
     if dry_run:
         return plan
-    families = families_of(task_ids, adapter.harness.tasks())
-    keys = {job.key(study) for job in jobs if study}
+    keys = test.keys
     if study:
+        was_judged = test.is_new and plan.trials_done and keys.isdisjoint(study.owed_attempts())
+        test.begin([(test.pair, test.stored())] if was_judged else [])
         study.keep_families(families)
-        study.owe(keys, n_attempts)
+        study.owe(keys, attempts)
     with announced("Comparing", plan, progress=progress) as events:
-        trials = run_pairs(adapter.pool, jobs, budget, events)
-        budget.warn_of_missed(jobs)
+        comparison = spending.run(events) if spending else _run_fixed(test, jobs, attempts, budget, events)
+        if spending and comparison.verdict == "inconclusive":
+            budget.require_known_costs()
+        if spending and comparison.left_out:
+            budget.warn_of_missed(spending.first_jobs, some_stored=bool(comparison.n_tasks))
     if study:
-        study.settle_owed(keys, n_attempts)
-    return verdict_on(distinct, *trials, families)
+        study.settle_owed(keys, attempts)
+    return comparison
 
 
-def compare_runs(baseline: Report, candidate: Report, task_ids: Collection[str] | None = None) -> Comparison:
+def _run_fixed(
+    test: PairedTest, jobs: Sequence[Job], attempts: int, budget: Budget, events: Events
+) -> Comparison:
+    """A budget that runs out leaves whole pairs behind."""
+    test.pool.run(([job] for job in jobs), budget, events)
+    test.pool.recorder.audit_again(jobs)
+    budget.warn_of_missed(jobs)
+    before, after = ([trial for job in jobs if job.side == side for trial in job.tries] for side in SIDES)
+    # A fault that repeats can count against a side, so one from before a restart is due too.
+    trials: Sides = test.stored(attempts) if test.pool.study else (before, after)
+    return test.conclude(trials, test.look_at(trials, adaptive=False))
+
+
+def compare_runs(
+    baseline: Report, candidate: Report, task_ids: Collection[str] | None = None, *, goal: Goal = "solve"
+) -> Comparison:
     """Compare two finished runs or evaluations, given as `load_report` reads them. It runs nothing.
 
     Unlike `Comparison.of`, it refuses a side that mixes prompts or models, and leaves out the tasks on which
@@ -99,49 +132,6 @@ def compare_runs(baseline: Report, candidate: Report, task_ids: Collection[str] 
     tuned = tuned_on(chosen, [each.components for side in sides for each in side.candidates], None)
     for warning in leave_out(tuned, chosen):
         logger.warning("%s", warning)
-    return Comparison.of(first.total.on(chosen - tuned).trials, second.total.on(chosen - tuned).trials)
-
-
-def paired_jobs(
-    pool: Pool,
-    tasks: Sequence[TerminalBenchTask],
-    sides: tuple[Candidate, Candidate],
-    n_attempts: int,
-    purpose: Purpose,
-    *,
-    labels: tuple[str, str] = SIDES,
-    reserve: Callable[[], Reserve] = Reserve,
-) -> list[Job]:
-    """Both sides' jobs in the order in which they are to start. The sides take turns at going first."""
-    # No other pair reuses a pair's trials, so both sides run in one period. Releases up to 0.2.0 stored
-    # no pair's name, and a pair that is found without one stays so.
-    study, named = pool.study, list(zip(sides, SIDES, labels, strict=True))
-    unnamed = study and all(
-        any(study.graded(Job(candidate, task, purpose, side=side).key(study), 0) for task in tasks)
-        for candidate, side, _ in named
+    return Comparison.of(
+        first.total.on(chosen - tuned).trials, second.total.on(chosen - tuned).trials, goal=goal
     )
-    pair = "" if unnamed else name_of_pair(sides)
-    longest_first = sorted(tasks, key=lambda task: -pool.expected_seconds(task.task_id))
-    return [
-        Job(candidate, task, purpose, pair, side, label, turn, retry_priority=math.inf, reserve=reserve)
-        for turn, task in enumerate(longest_first * n_attempts)
-        for candidate, side, label in named[:: -1 if turn % 2 else 1]
-    ]
-
-
-def run_pairs(pool: Pool, jobs: list[Job], budget: Budget, events: Events) -> tuple[list[Trial], list[Trial]]:
-    """Every trial of each side, retried ones too. A budget that runs out leaves whole pairs behind."""
-    pool.run(([job] for job in jobs), budget, events)
-    pool.recorder.audit_again(jobs)
-    baseline, candidate = (_tries_of([job for job in jobs if job.side == side], pool) for side in SIDES)
-    return baseline, candidate
-
-
-def _tries_of(jobs: Sequence[Job], pool: Pool) -> list[Trial]:
-    tries = [trial for job in jobs for trial in job.tries]
-    if not (study := pool.study):
-        return tries
-    # A fault that repeats can count against a side, so one from before a restart is due too.
-    attempts = Counter(job.key(study) for job in jobs)
-    faults = [trial for key, count in attempts.items() for trial in study.ungraded(key, count)]
-    return [trial for trial in tries if trial.outcome != "ungraded"] + faults

@@ -33,6 +33,8 @@ class Plan(BaseModel):
     """The tasks that the result will rest on, without those that a prompt was tuned on."""
     n_test: int
     test_attempts: int
+    adaptive: bool = False
+    """Whether the test chooses which tasks to repeat, so that `test_attempts` is a mean."""
     max_trials: int | None
     max_cost: float | None
     trials: int | None
@@ -63,6 +65,11 @@ class Plan(BaseModel):
             prompts = count(1 if self.detectable is None else 2, "prompt")
             attempts, trials = count(self.test_attempts, "attempt"), count(self.trials or 0, "trial")
             lines = [f"{prompts} on {count(self.n_test, 'task')}, {attempts} each: {trials}."]
+            if self.adaptive:
+                lines = [
+                    f"{prompts} on {count(self.n_test, 'task')}: about {trials}, repeated where the two are "
+                    "likeliest to disagree. A clear answer ends it sooner."
+                ]
         if self.trials is not None:
             purchase = self._purchase(self.trials) if self.n_train else self._early_end(self.trials)
             lines += [self._cost(), self._time(), purchase]
@@ -87,9 +94,8 @@ class Plan(BaseModel):
         bought = f"The budget buys up to {trials} trials: about {count(self.proposals or 0, 'proposal')}"
         if not (test := 2 * self.n_test * self.test_attempts):
             return f"{bought}."
-        return (
-            f"{bought}, and {test} trials for the held-out test ({self.test_attempts} a task on each side)."
-        )
+        each = f"{self.test_attempts} a task on each side, on average"
+        return f"{bought}, and {test} trials for the held-out test ({each})."
 
     def _early_end(self, trials: int) -> str:
         by_cost = self.max_cost / self.trial_cost if self.max_cost and self.trial_cost else trials

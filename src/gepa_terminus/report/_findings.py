@@ -225,6 +225,7 @@ class Findings:
     def _departs_from_scores(self, verdict: Verdict) -> bool:
         stage, baseline, candidate, comparison = verdict
         return bool(comparison.n_tasks) and any(
-            (rate := self.stages[stage][number].rate) and percent(rate.value) != percent(side.solve_rate)
+            (rate := self.stages.get(stage, {}).get(number, Tally([])).rate)
+            and percent(rate.value) != percent(side.solve_rate)
             for number, side in ((baseline, comparison.baseline), (candidate, comparison.candidate))
         )

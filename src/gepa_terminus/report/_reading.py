@@ -1,7 +1,7 @@
 """A study, or run folders, into findings."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from gepa_terminus.harnesses._reading import origin_of, read_run
 from gepa_terminus.report._findings import Contender, Entry, Findings, SearchState, Stage, Verdict
 from gepa_terminus.report._tally import grouped
 from gepa_terminus.study._checkpoint import SEED, Checkpoint
+from gepa_terminus.study._looks import Looks
 from gepa_terminus.study._rekeying import of_harness
 from gepa_terminus.study._store import Purpose, StoredTrial, StudyReader, name_of_pair, trial_key
 from gepa_terminus.task import TerminalBenchTask
@@ -26,7 +27,8 @@ _NO_MODEL = "Some runs do not name their model, so each folder of them has a sol
 def read_study(folder: Path, title: str) -> Findings:
     reader = StudyReader(folder)
     # In this order, so that what a running search adds meanwhile never leaves one naming what the next lacks.
-    checkpoint, owed = Checkpoint.read(reader), reader.owed_attempts()
+    checkpoint, owed, tests = Checkpoint.read(reader), reader.owed_attempts(), Looks.read_all(reader)
+    held_out = tests.pop(Purpose.HELD_OUT, None)
     stored, texts = reader.trials(), reader.candidates()
     families = reader.families()
     candidates = {hash_of(c.components): c for c in _proposed(checkpoint)} if checkpoint else {}
@@ -34,7 +36,7 @@ def read_study(folder: Path, title: str) -> Findings:
     for row in stored:
         name = f"Candidate {len(candidates)}"
         candidates.setdefault(row.candidate_id, Contender(name, texts[row.candidate_id]))
-    stages = _stages_in_search(checkpoint, stored) if checkpoint else {}
+    stages = _stages_in_search(checkpoint, stored, held_out) if checkpoint else {}
     # A search pools its models on purpose. Elsewhere, a rate over two would be the rate of neither.
     others = grouped(
         (row.trial for place, row in enumerate(stored) if place not in stages), lambda t: t.task_id
@@ -55,16 +57,17 @@ def read_study(folder: Path, title: str) -> Findings:
         remarks.append(_MIXED_SETTINGS)
     if any(entry.stage is Stage.EARLIER_HELD_OUT and entry.candidate != SEED for entry in entries):
         remarks.append("The held-out tasks have been used before, to test an earlier winner of this search.")
+    verdicts = list(_held_out_verdict(checkpoint, entries, families, held_out.verdict if held_out else None))
+    for ids, model, comparison in _comparisons(stored, by_model, owed, families, tests.values()):
+        baseline, candidate = (numbers.setdefault((it, model), len(numbers)) for it in ids)
+        verdicts.append(Verdict(Stage.COMPARISON, baseline, candidate, comparison))
     return Findings(
         title,
         entries,
         [_on_model(candidates[candidate_id], model) for candidate_id, model in numbers],
         in_study=True,
         search=_state(checkpoint, entries) if checkpoint else None,
-        verdicts=[
-            *_held_out_verdict(checkpoint, entries, families),
-            *_comparisons(stored, entries, by_model, owed, families),
-        ],
+        verdicts=verdicts,
         remarks=remarks,
     )
 
@@ -92,7 +95,9 @@ def _mixes_settings(rows: list[StoredTrial]) -> bool:
     return any(len({row.key for row in cell}) > 1 for cell in cells.values())
 
 
-def _stages_in_search(checkpoint: Checkpoint, stored: list[StoredTrial]) -> dict[int, Stage]:
+def _stages_in_search(
+    checkpoint: Checkpoint, stored: list[StoredTrial], test: Looks | None
+) -> dict[int, Stage]:
     """By place in the study, which may also hold trials of other tasks, agents and calls."""
     manifest, ending = checkpoint.manifest, checkpoint.ending
     settings = hash_of(of_harness(manifest.settings))
@@ -104,6 +109,7 @@ def _stages_in_search(checkpoint: Checkpoint, stored: list[StoredTrial]) -> dict
     winner = checkpoint.lineage.proposals[ending.winner if ending else SEED].candidate
     pair = f"{Purpose.HELD_OUT}/{name_of_pair((manifest.seed, winner))}"
     pair = pair if any(_pair_of(row.purpose) == pair for row in stored) else Purpose.HELD_OUT
+    adaptive = test and ending and (test.verdict or not ending.tested)
     stages: dict[int, Stage] = {}
     graded: Counter[str] = Counter()
     for place, (key, candidate_id, purpose, _, trial) in enumerate(stored):
@@ -117,8 +123,8 @@ def _stages_in_search(checkpoint: Checkpoint, stored: list[StoredTrial]) -> dict
         if purpose == Purpose.SEARCH and stage is not Stage.HELD_OUT:
             stages[place] = stage
         elif purpose.startswith(Purpose.HELD_OUT):
-            # The test takes only so many graded trials, where an earlier test left more, and their faults.
-            due = ending and _pair_of(purpose) == pair and graded[key] < ending.test_attempts
+            # A fixed test took only so many graded trials, where an earlier one left more, and their faults.
+            due = ending and _pair_of(purpose) == pair and (adaptive or graded[key] < ending.test_attempts)
             graded[key] += trial.outcome != "ungraded"
             stages[place] = Stage.HELD_OUT if due and candidate_id in tested_ids else Stage.EARLIER_HELD_OUT
     return stages
@@ -139,8 +145,7 @@ def _state(checkpoint: Checkpoint, entries: list[Entry]) -> SearchState:
             progress += " It had no test set, so nothing shows whether the winner is better on new tasks."
         elif not ending.tested:
             done = sum(e.stage is Stage.HELD_OUT and e.trial.outcome != "ungraded" for e in entries)
-            planned = count(2 * ending.test_attempts * len(test), "trial")
-            progress += f" The held-out test has not finished: it has {done} of {planned}."
+            progress += f" The held-out test has not finished: it has {count(done, 'trial')} so far."
     return SearchState(
         leader=checkpoint.leader,
         finished=ending is not None,
@@ -152,7 +157,7 @@ def _state(checkpoint: Checkpoint, entries: list[Entry]) -> SearchState:
 
 
 def _held_out_verdict(
-    checkpoint: Checkpoint | None, entries: list[Entry], families: dict[str, str]
+    checkpoint: Checkpoint | None, entries: list[Entry], families: dict[str, str], kept: Comparison | None
 ) -> Iterator[Verdict]:
     """None before the test is over: one that is read off whenever it looks good is no test."""
     if not (checkpoint and (ending := checkpoint.ending) and ending.tested):
@@ -162,32 +167,49 @@ def _held_out_verdict(
         [entry.trial for entry in entries if entry.stage is Stage.HELD_OUT and entry.candidate == number]
         for number in (SEED, ending.winner)
     ]
-    comparison = Comparison() if ending.winner == SEED else verdict_on(test, sides[0], sides[1], families)
+    task_ids = [task.task_id for task in test]
+    comparison = (
+        Comparison() if ending.winner == SEED else kept or verdict_on(task_ids, sides[0], sides[1], families)
+    )
     if test:
         yield Verdict(Stage.HELD_OUT, SEED, ending.winner, comparison)
 
 
 def _comparisons(
     stored: list[StoredTrial],
-    entries: list[Entry],
     by_model: bool,
     owed: Counter[str],
     families: dict[str, str],
-) -> Iterator[Verdict]:
-    """Up to 0.2.0, a study did not store its pairs of prompts. They are plain if one side never changed."""
-    compared = [(row, entry) for row, entry in zip(stored, entries, strict=True) if _comparing(row)]
-    pairs = grouped(compared, lambda it: (_pair_of(it[0].purpose), by_model and it[0].trial.model_name))
-    for rows in pairs.values():
-        sides: list[dict[int, list[StoredTrial]]] = [{}, {}]
-        for row, entry in rows:
-            sides[row.purpose.endswith("/candidate")].setdefault(entry.candidate, []).append(row)
-        if min(map(len, sides)) != 1 or _mixes_settings([row for row, _ in rows]):
-            continue
+    tests: Collection[Looks],
+) -> Iterator[tuple[tuple[str, str], str, Comparison]]:
+    """Each pair's ids, the model if the report keeps models apart, and its verdict.
+
+    A verdict that the study did not keep is worked out again. Up to 0.2.0, a study did not store its pairs of
+    prompts either. They are plain if one side never changed.
+    """
+    compared = [row for row in stored if _comparing(row)]
+    unshown = list(tests)
+    for (_, model), rows in grouped(
+        compared, lambda row: (_pair_of(row.purpose), row.trial.model_name * by_model)
+    ).items():
+        sides: list[dict[str, list[StoredTrial]]] = [{}, {}]
+        for row in rows:
+            sides[row.purpose.endswith("/candidate")].setdefault(row.candidate_id, []).append(row)
         for (baseline, before), (candidate, after) in product(*(side.items() for side in sides)):
-            shared = {row.trial.task_id for row in before} & {row.trial.task_id for row in after}
-            if shared and not any(row.key in owed for row in before + after):
+            if any(row.key in owed for row in before + after):
+                continue
+            ids, shared = (
+                (baseline, candidate),
+                {r.trial.task_id for r in before} & {r.trial.task_id for r in after},
+            )
+            kept = [it for it in tests if it.candidate_ids == ids and (not model or model in it.models)]
+            for test in kept:
+                if test.verdict and test in unshown:
+                    unshown.remove(test)
+                    yield ids, model * (len(test.models) == 1), test.verdict
+            if shared and not kept and min(map(len, sides)) == 1 and not _mixes_settings(rows):
                 old, new = ([r.trial for r in side if r.trial.task_id in shared] for side in (before, after))
-                yield Verdict(Stage.COMPARISON, baseline, candidate, Comparison.of(old, new, families))
+                yield ids, model, Comparison.of(old, new, families)
 
 
 def read_runs(path: Path, title: str, reward_key: str | None) -> Findings:

@@ -180,6 +180,11 @@ class Budget:
         self.trials += 1
         self._charge(trial)
 
+    def start_afresh(self) -> None:
+        """Raise the limits by what has been spent, so that they cover only the trials that follow."""
+        self.max_trials = self.max_trials and self.max_trials + self.trials
+        self.max_cost = self.max_cost and self.max_cost + self._dollars
+
     def _charge(self, trial: Trial) -> None:
         # A trial of unknown cost counts as an average one.
         cost = self.trial_cost if trial.usage.cost is None else trial.usage.cost
@@ -205,7 +210,7 @@ class Budget:
             self._dollars += usage.cost or 0
             self._share()
 
-    def warn_of_missed(self, jobs: Sequence[Job]) -> str:
+    def warn_of_missed(self, jobs: Sequence[Job], *, some_stored: bool = False) -> str:
         """Warn of the jobs that a limit kept from their end, and return the warning. Raises if none ran."""
         if not (missed := sum(not job.trial or job.trial.cause is Cause.OVER_BUDGET for job in jobs)):
             return ""
@@ -215,7 +220,7 @@ class Budget:
             f"{len(jobs)} still to run. Raise it and run again: with a study, no finished trial is paid for "
             "twice."
         )
-        if not any(job.trial for job in jobs):
+        if not (some_stored or any(job.trial for job in jobs)):
             raise BudgetError(warning)
         logger.warning("%s", warning)
         return warning

@@ -44,6 +44,8 @@ class JobGroup:
     open_jobs: set[Job] = field(default_factory=set)
     claimed: Counter[str] = field(default_factory=Counter)
     """How many of the study's trials, by key, this group has had."""
+    jobs_to_come: int = 0
+    """How many more its caller expects to submit, for the display."""
 
 
 @dataclass(eq=False)
@@ -197,7 +199,7 @@ class Pool:
                     self._finish(group, job)
             if jobs := [job for job in jobs if not job.done]:
                 self._launch(group, jobs, free)
-        n_open = len(changed.open_jobs)
+        n_open = len(changed.open_jobs) + changed.jobs_to_come
         unlimited = Spending(self.totals, self.totals.usage.cost, None, math.inf, n_open)
         changed.events.emit(changed.budget.spending(n_open) if changed.budget else unlimited)
 

@@ -1,7 +1,7 @@
 """One call of `optimize`: its checks and plan, then the search, then the held-out test."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from gepa_terminus.reflection._lm import ReflectionLM, Reflector, options_for
 from gepa_terminus.reflection._proposer import Proposer
 from gepa_terminus.reflection._scope import Scope
 from gepa_terminus.scheduler._budget import Budget, with_retries
+from gepa_terminus.scoring import built_in
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, gepa_result, reporting
 from gepa_terminus.search._gepa_strategy import GEPA
 from gepa_terminus.search._minibatches import reflect_on_prior_runs
@@ -32,6 +33,7 @@ from gepa_terminus.search._race_strategy import RACE
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
 from gepa_terminus.study._checkpoint import BEST, SEED, Checkpoint, Checkpointer, Manifest, Proposal
+from gepa_terminus.study._rekeying import of_harness
 from gepa_terminus.study._store import Purpose
 from gepa_terminus.task import Candidate, CandidateLike, TerminalBenchTask, as_candidate
 from gepa_terminus.trial import Trial, say_flagged
@@ -66,6 +68,8 @@ class Result:
     def __str__(self) -> str:
         verdict = f"Held-out verdict, {self.comparison}" if self.comparison else "No test set, so no verdict."
         uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
+        if self.comparison and self.comparison.trials_to_settle:
+            verdict += " In a study, confirm runs them."
         return (
             f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
             f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}.\n"
@@ -91,7 +95,9 @@ class Optimization:
         edit: Iterable[str] | None = None,
         alternatives: Iterable[CandidateLike] = (),
         prior_runs: Paths = (),
+        ended: Manifest | None = None,
     ) -> None:
+        """`ended` is that of the study's search, to take it up as it ended and with its own settings."""
         tasks = {name: sorted(set(it), key=lambda t: (t.task_id, t.model_name)) for name, it in sets.items()}
         train, val, test = tasks.values()
         if limits == (None, None):
@@ -129,13 +135,17 @@ class Optimization:
         settings = {**harness.settings(), "scoring": adapter.score.__name__, "n_attempts": adapter.n_attempts}
         chosen = {"keep": scope.keep, "edit": scope.edit, "alternatives": self._alternatives}
         settings |= {name: value for name, value in chosen.items() if value}
+        score = (ended and built_in(ended.settings["scoring"])) or adapter.score
+        if ended:
+            own = {name: ended.settings[name] for name in ended.settings.keys() - of_harness(ended.settings)}
+            settings |= own | {"scoring": score.__name__}
         manifest = Manifest(seed=seed, sets=tasks, settings=settings, strategy=strategy, tuned=sorted(tuned))
-        self._checkpointer = Checkpointer(adapter.study, manifest, *limits)
+        self._checkpointer = Checkpointer(adapter.study, manifest, *limits, keep_ending=bool(ended))
         self._checkpoint, self._stored = self._checkpointer.checkpoint, self._checkpointer.stored
         self._lineage = self._checkpoint.lineage
         if adapter.study:
             adapter.study.keep_families(families)
-        self._results = Results(self._lineage, train, val, adapter.score, prior)
+        self._results = Results(self._lineage, train, val, score, prior)
         self._coverage = Coverage(self._results, adapter.n_attempts)
         needed = 2 * with_retries(
             self._coverage.validation_size
@@ -225,13 +235,14 @@ class Optimization:
             test_ids=tuple(task.task_id for task in test.tasks),
             n_test=len(test.tasks),
             test_attempts=attempts,
+            adaptive=True,
             max_trials=budget.max_trials,
             max_cost=budget.max_cost,
             trials=trials,
             trial_cost=trial_cost if budget.priced else None,
             cost=trials * trial_cost if budget.priced and trials is not None else None,
             hours=None if trials is None else max(trials - budget.trials, 0) * seconds / slots / 3600,
-            detectable=likely_detectable(test.n_independent, attempts) if test.tasks else None,
+            detectable=likely_detectable(test.n_independent, attempts, adaptive=True) if test.tasks else None,
             n_concurrent=slots,
             fewest_trials=self._fewest_trials,
             proposals=None if trials is None else 1 + further // self._strategy.trials_per_proposal,
@@ -287,6 +298,13 @@ class Optimization:
                     f"In a sandbox, {error}\nNo trial was run. start.sh must end with status 0, and each "
                     "tool must start and end when it is given --help."
                 )
+
+    def confirmation(self, budget: Budget) -> tuple[Plan, Callable[[Events], None]]:
+        """The plan of spending a further budget on the held-out test, and the function that does so."""
+        ending = self._checkpoint.ending
+        assert ending
+        winner = self._lineage.proposals[ending.winner].candidate
+        return self._test.confirmation(winner, ending, budget, self._checkpointer)
 
     def _search(self, events: Events, seed: int, options: Mapping[str, Any]) -> Search:
         pool, budget, ending = self._adapter.pool, self._budget, self._checkpoint.ending

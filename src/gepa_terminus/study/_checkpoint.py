@@ -172,7 +172,13 @@ class Checkpointer:
     """
 
     def __init__(
-        self, study: Study | None, manifest: Manifest, max_trials: int | None, max_cost: float | None
+        self,
+        study: Study | None,
+        manifest: Manifest,
+        max_trials: int | None,
+        max_cost: float | None,
+        *,
+        keep_ending: bool = False,
     ) -> None:
         self._study, self._limits = study, {"max_metric_calls": max_trials, "max_cost": max_cost}
         self._agent_unchecked = self._saved = False
@@ -191,7 +197,9 @@ class Checkpointer:
         self.checkpoint = (study and Checkpoint.read(study)) or Checkpoint(manifest=manifest, lineage=lineage)
         if study:
             _require_none(self.checkpoint.manifest.differences_in(manifest), study)
-        if self.checkpoint.ending and not self.checkpoint.ending.stands(max_trials, max_cost):
+        if self.checkpoint.ending and not (
+            keep_ending or self.checkpoint.ending.stands(max_trials, max_cost)
+        ):
             self.checkpoint.ending = None
             if study and self._agent_unchecked:
                 raise study.uncheckable()

@@ -25,7 +25,7 @@ from gepa_terminus.trial import Trial
 logger = logging.getLogger(__name__)
 
 AGENT_SOURCE = "agent source"
-_SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts")
+_SETTINGS_OF_THE_SEARCH = ("scoring", "n_attempts", "keep", "edit", "alternatives")
 
 type Settings = Mapping[str, Any]
 

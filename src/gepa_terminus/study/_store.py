@@ -94,6 +94,10 @@ class StudyReader:
         rows = self._query("SELECT json FROM notes WHERE name = ?", name)
         return json.loads(rows[0][0]) if rows else None
 
+    def notes(self, prefix: str) -> list[Any]:
+        rows = self._query("SELECT json FROM notes WHERE name LIKE ? ORDER BY name", f"{prefix}%")
+        return [json.loads(text) for (text,) in rows]
+
     def families(self) -> dict[str, str]:
         """The tasks that are copies of another, each with its family's name."""
         return self.note("families") or {}

@@ -181,16 +181,16 @@ class Study(StudyReader):
         rows = self._query(sql, key, index)
         return self._trial(*rows[0]) if rows else None
 
-    def ungraded(self, key: str, attempts: int) -> list[Trial]:
-        """The faults that were met on the way to the first `attempts` graded trials."""
-        faults = []
+    def tries(self, key: str, attempts: float) -> list[Trial]:
+        """The first `attempts` graded trials, and the faults that were met on the way to them."""
+        tries: list[Trial] = []
         for graded, *row in self._query(
             "SELECT graded, id, summary FROM trials WHERE key = ? ORDER BY id", key
         ):
+            if attempts > 0:
+                tries.append(self._trial(*row))
             attempts -= graded
-            if attempts > 0 and not graded:
-                faults.append(self._trial(*row))
-        return faults
+        return tries
 
     def set_note(self, name: str, value: Any) -> None:
         write_note(self.folder, name, value)
