@@ -15,6 +15,7 @@ from gepa_terminus.adapter import output_of
 from gepa_terminus.reflection._records import records_for, trajectory_of
 from gepa_terminus.scheduler._budget import with_retries
 from gepa_terminus.scoring import is_built_in
+from gepa_terminus.search._decisions import loss_by_mean, minibatch_decision
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, DebugLog, add_to_state, stoppers_in
 from gepa_terminus.search._minibatches import MINIBATCH
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, STOPPED, Search, Strategy
@@ -72,6 +73,7 @@ class GepaSearch:
         train, val = results.tasks[: results.val.start], results.tasks[results.val.start :]
         seed += len(self._lineage.proposals) - 1  # A resumed search must not sample the same again.
         gepa.optimize(candidate, train, val, skip_perfect_score=False, seed=seed, **options)
+        self._search.explain_winner(loss_by_mean)
 
     def _should_stop(self, state: GEPAState) -> bool:
         """gepa calls this before each iteration, and after the last."""
@@ -112,9 +114,7 @@ class GepaSearch:
         state.i = len(self._lineage.decided) - 1
 
     def _decide(self, number: int, accepted: bool) -> None:
-        self._search.decide(
-            number, accepted, f"gepa {'took it up' if accepted else 'left it'} after its minibatch"
-        )
+        self._search.decide(number, minibatch_decision(self._results, number, accepted))
 
     def _best(self) -> int:
         """As in gepa, the highest validation mean. Only a candidate that has run all of validation counts."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gepa_terminus.search._decisions import loss_by_skill, race_decision
 from gepa_terminus.search._gepa_reporter import REPORTING_OPTIONS, reporting
 from gepa_terminus.search._minibatches import MINIBATCH, Minibatches
 from gepa_terminus.search._racing import RaceRule
@@ -39,6 +40,7 @@ class Race:
             if not (search.wait() or self._wind_down()):
                 break
         search.set_leader(self._best(affordable=0))
+        search.explain_winner(loss_by_skill)
 
     def _choose_parent(self) -> int:
         """The leader: the best candidate whose validation the budget can still finish."""
@@ -59,9 +61,10 @@ class Race:
             pass
 
     def _judge(self, racer: int, *, out_of_trials: bool = False) -> bool:
-        won = self._rule.verdict(racer, self._choose_parent(), out_of_trials=out_of_trials)
+        leader = self._choose_parent()
+        won = self._rule.verdict(racer, leader, out_of_trials=out_of_trials)
         if won is not None:
-            self._search.decide(racer, won, f"on all the evidence it {'led' if won else 'did not lead'}")
+            self._search.decide(racer, race_decision(self._search.results, racer, leader, won))
         return won is not None
 
     def _wind_down(self) -> bool:

@@ -16,7 +16,7 @@ from gepa_terminus.scheduler._job import Job, Reserve
 from gepa_terminus.scheduler._pool import JobGroup, Pool
 from gepa_terminus.search._reflections import Reflections, Rejection
 from gepa_terminus.search._results import Coverage, Results
-from gepa_terminus.study._checkpoint import SEED
+from gepa_terminus.study._checkpoint import SEED, Decision
 
 logger = logging.getLogger(__name__)
 
@@ -139,13 +139,18 @@ class Search:
                 raise ReflectionError(f"{breakdown}. Check the reflection model, or try a stronger one.")
         return rejections
 
-    def decide(self, number: int, accepted: bool, why: str) -> None:
+    def decide(self, number: int, decision: Decision) -> None:
         """Accept a proposal or drop it. Its running trials are half paid for, and go on to inform."""
-        fixed, broke, same = self.results.changes(number)
-        reason = f"{why}, having fixed {fixed} and broken {broke} of {fixed + broke + same} tasks"
-        self.lineage.decide(number, accepted, reason, self.budget.trials)
-        logger.info("Candidate %d is %s: %s.", number, self.lineage.proposals[number].status, reason)
-        self.events.emit(Decided(number, accepted, reason))
+        self.lineage.decide(number, decision, self.budget.trials)
+        proposal = self.lineage.proposals[number]
+        logger.info("Candidate %d is %s: %s.", number, proposal.status, proposal.reason)
+        self.events.emit(Decided(number, decision.won, proposal.reason))
+
+    def explain_winner(self, loss: Callable[[Results, int, int], Decision]) -> None:
+        """Store why each other accepted candidate lost to the leader, now that the search is over."""
+        for number in self.lineage.accepted():
+            decision = None if number == self.leader else loss(self.results, number, self.leader)
+            self.lineage.proposals[number].against_winner = decision
 
     def set_leader(self, leader: int) -> int:
         """Name the best candidate so far, and announce the standings if they have changed."""

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr
 
 EDIT_SPREAD = 0.5
 """How far one edit is expected to move a candidate's skill: about 7 points of solve rate."""
@@ -89,6 +89,18 @@ class SkillModel:
     def chances(self, candidate: int) -> np.ndarray:
         """Of passing each task."""
         return np.exp(log_ndtr(self._by_task(candidate)[0]))
+
+    def lead(self, candidate: int, rival: int) -> tuple[float, float, float]:
+        """How much more of the tasks the candidate passes than the rival, and the 95% interval's ends."""
+        own, other, shared = self._seed + candidate, self._seed + rival, self._shared_covariance
+        gap = self.skill(candidate) - self.skill(rival)
+        margin = 1.96 * math.sqrt(shared[own, own] + shared[other, other] - 2 * shared[own, other])
+        z, variance = self._by_task(rival)
+        value, low, high = (
+            float(np.mean(ndtr(z + step / np.sqrt(variance)) - ndtr(z)))
+            for step in (gap, gap - margin, gap + margin)
+        )
+        return value, low, high
 
     def information(self, candidate: int, rival: int) -> np.ndarray:
         """For each task, how much one more trial of the candidate would tell of its lead over the rival."""

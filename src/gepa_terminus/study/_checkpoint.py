@@ -25,6 +25,30 @@ BEST = "best"
 """In a study: the leader, as an agent's folder."""
 
 
+class Decision(BaseModel):
+    """A candidate set against a rival, with what the search knew at that moment."""
+
+    won: bool
+    rival: int
+    why: str
+    lead: float | None = None
+    """The candidate's score less the rival's, by the measure that decided."""
+    interval: tuple[float, float] | None = None
+    """95%, if the strategy has a measure of doubt."""
+    trials: dict[int, tuple[int, int]] = {}
+    """How many graded trials each side had, by the task's place in the training and validation sets."""
+    chances: dict[int, float] = {}
+    """By the same places, the rival's estimated chance of a pass, against which a trial is weighed."""
+
+    @property
+    def reason(self) -> str:
+        if self.lead is None:
+            return self.why
+        low, high = (100 * end for end in self.interval or (0, 0))
+        doubt = f", 95% interval {low:+.1f} to {high:+.1f}" if self.interval else ""
+        return f"{self.why} ({100 * self.lead:+.1f} points{doubt})"
+
+
 class Proposal(BaseModel):
     """A candidate and where it came from. Its number is its place in the lineage."""
 
@@ -42,6 +66,10 @@ class Proposal(BaseModel):
     """By the whole search, when this was accepted or dropped."""
     reopened_after: int | None = None
     """How many trials it had had when, dropped, it was proposed again and given its second race."""
+    decisions: list[Decision] = []
+    """One for each of its races. Releases up to 0.3.0 stored only the `reason`."""
+    against_winner: Decision | None = None
+    """Why it did not win, if it was accepted and the search is over."""
 
     @property
     def is_alternative(self) -> bool:
@@ -79,10 +107,11 @@ class Lineage(BaseModel):
     def number_of(self, candidate: Candidate) -> int | None:
         return next((number for number, it in enumerate(self.proposals) if it.candidate == candidate), None)
 
-    def decide(self, number: int, accepted: bool, reason: str, trials_spent: int) -> None:
+    def decide(self, number: int, decision: Decision, trials_spent: int) -> None:
         proposal = self.proposals[number]
-        proposal.status = "accepted" if accepted else "dropped"
-        proposal.reason, proposal.trials_spent = reason, trials_spent
+        proposal.status = "accepted" if decision.won else "dropped"
+        proposal.reason, proposal.trials_spent = decision.reason, trials_spent
+        proposal.decisions.append(decision)
         self.decided.append(number)
 
     def reopen(self, number: int, shown: list[int], n_trials: int) -> None:
