@@ -61,6 +61,7 @@ _KEY_SHAPES = {
 _ASSIGNED = re.compile(
     r"((?:API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|_SECRET|PASSWORD)[\"']? ?[=:] ?[\"']?)[\w.~+/=-]{8,}"
 )
+_ASSIGNED_CUES = ("KEY", "_TOKEN", "_SECRET", "PASSWORD")
 
 _remembered: set[str] = set()
 """Secrets that are in no variable of this process: those of options and of .env files."""
@@ -206,6 +207,8 @@ def redact(text: str) -> str:
     for cue, shape in _KEY_SHAPES.items():
         if cue.search(text):
             text = shape.sub(REDACTED, text)
+    if not any(word in text for word in _ASSIGNED_CUES):
+        return text
     return _ASSIGNED.sub(lambda match: match[1] + REDACTED, text)
 
 

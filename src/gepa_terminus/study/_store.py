@@ -88,7 +88,11 @@ class StudyReader:
 
     def trials(self) -> list[StoredTrial]:
         rows = self._query("SELECT key, candidate, purpose, ended_at, id, summary FROM trials ORDER BY id")
-        return [StoredTrial._make([*row[:4], self._trial(*row[4:])]) for row in rows]
+        read = _Transcripts(self.folder).read
+        return [
+            StoredTrial._make([*first, Trial(**json.loads(summary), transcript=partial(read, row))])
+            for *first, row, summary in rows
+        ]
 
     def note(self, name: str) -> Any:
         rows = self._query("SELECT json FROM notes WHERE name = ?", name)
@@ -110,9 +114,23 @@ class StudyReader:
         return Trial(**json.loads(summary), transcript=partial(read_transcript, self.folder, row))
 
 
+class _Transcripts:
+    """Fetches a batch at a time, since a connection costs more than a row and most readers go in order."""
+
+    def __init__(self, folder: Path, batch_size: int = 16) -> None:
+        self._reader, self._batch_size = StudyReader(folder), batch_size
+        self._batch: dict[int, bytes] = {}
+
+    def read(self, row: int) -> Transcript:
+        if row not in (batch := self._batch):
+            sql = "SELECT trial, zlib_json FROM transcripts WHERE trial >= ? ORDER BY trial LIMIT ?"
+            batch = self._batch = dict(self._reader._query(sql, row, self._batch_size))
+        # With room for it all, zlib needs the GIL only once.
+        return Transcript.model_validate_json(zlib.decompress(batch[row], bufsize=8 * len(batch[row])))
+
+
 def read_transcript(folder: Path, row: int) -> Transcript:
-    [(packed,)] = StudyReader(folder)._query("SELECT zlib_json FROM transcripts WHERE trial = ?", row)
-    return Transcript.model_validate_json(zlib.decompress(packed))
+    return _Transcripts(folder, batch_size=1).read(row)
 
 
 def write_note(folder: Path, name: str, value: Any) -> None:
