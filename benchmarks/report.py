@@ -134,7 +134,7 @@ def measure(folder: Path, repeats: int) -> dict[str, list[float]]:
             seconds["open"].append(page.evaluate(drawn))
             opened = """async () => {
                 const start = performance.now();
-                document.querySelector("button.mark.failed").click();
+                document.querySelector(".grid .mark.failed").click();
                 while (!document.querySelector("dialog[open]")) await new Promise(requestAnimationFrame);
                 await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
                 return (performance.now() - start) / 1000;

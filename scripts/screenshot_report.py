@@ -31,7 +31,7 @@ def main() -> None:
         page.goto(file.as_uri())
         page.wait_for_selector("[data-drawn]")
         # With the prompt and the chart right below the verdict, the grid is in the picture too.
-        page.add_style_tag(content=".rates, #lineage, #failures, footer { display: none }")
+        page.add_style_tag(content=".rates, #lineage, #patterns, #failures, footer { display: none }")
         page.add_style_tag(content="main { padding-bottom: 1.25rem }")
         picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
     picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=2).save(PICTURE, optimize=True)

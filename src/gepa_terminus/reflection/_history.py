@@ -135,13 +135,18 @@ def _entries(
     return entries
 
 
-def _note(call: ToolCall) -> str:
+def notes_on(call: ToolCall) -> list[str]:
+    """What a call's text does not show: its exit status, a missing Enter and a long wait."""
     notes = [f"exit {call['exit_status']}"] if "exit_status" in call else []
     if call.get("keystrokes") and not (call["text"].endswith("\n") or _KEY_NAME.fullmatch(call["text"])):
         notes.append("no Enter")
     if (wait := call.get("wait", 0)) > 1 or (wait and not call["text"]):
         notes.append(f"waits {wait:g}s")
-    return f"  [{', '.join(notes)}]" if notes else ""
+    return notes
+
+
+def _note(call: ToolCall) -> str:
+    return f"  [{', '.join(notes)}]" if (notes := notes_on(call)) else ""
 
 
 def _start_of(command: Excerpt) -> str:

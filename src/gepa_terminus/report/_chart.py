@@ -1,6 +1,6 @@
 """The points of score against spend. The page draws them."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from gepa_terminus._util.text import count, duration, percent, plain
@@ -24,21 +24,18 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
     in_dollars = bool(Tally(entry.trial for entry in entries).usage.cost)
     spent = accumulate((entry.trial.usage.cost or 0) if in_dollars else 1 for entry in entries)
     reached: dict[int, float] = {}
+    begun: dict[int, float] = {}
     seen = set()
-    for (trial, number, _), total in zip(entries, spent, strict=True):
+    for (trial, number, *_), total in zip(entries, spent, strict=True):
+        begun.setdefault(number, total)
         counts = not findings.standings[number].rate or trial.task_id in findings.ranking_tasks
         if counts and trial.outcome != "ungraded" and (number, trial.task_id) not in seen:
             seen.add((number, trial.task_id))
             reached[number] = total
-    points = []
-    for number, total in reached.items():
-        candidate, (_, rate, coverage) = findings.candidates[number], findings.standings[number]
-        name = plain(candidate.name)
-        label = f"{name}: {rate or f'ran only {coverage}'}"
-        point = {"number": number, "name": name, "status": candidate.status, "label": label}
-        points.append(
-            point | {"x": total, "trunk": number in findings.trunk, "rate": rate and rate._asdict()}
-        )
+    for child, parent in pairwise(number for number in findings.trunk if number in reached):
+        # An ancestor may run on after its child has begun, and the line must not turn back.
+        reached[parent] = min(reached[parent], begun[child], reached[child])
+    points = [_point(findings, number) | {"x": total} for number, total in reached.items()]
     if findings.search:
         caption = (
             "Solve rate on the validation tasks, with its 95% interval. The search chose by these tasks, so "
@@ -47,11 +44,39 @@ def _progress(findings: Findings) -> dict[str, Any] | None:
     else:
         shared = count(len(findings.ranking_tasks), "task")
         caption = f"Solve rate, with its 95% interval, on the {shared} that these candidates have in common."
-    if not all(point["rate"] for point in points):
-        caption += " A candidate that ran only some of them has no score, and is a tick at the bottom."
+    if any(point["estimate"] is not None for point in points):
+        caption += " A ring is an estimate: for each task that it did not run, its nearest ancestor's result."
+    if any(not point["rate"] and point["estimate"] is None for point in points):
+        caption += " A tick at the bottom ran only some of the tasks, and has no score."
     axis = "Spent on trials" if in_dollars else "Trials run"
     chart = {"kind": "progress", "caption": caption, "axis": axis, "dollars": in_dollars, "points": points}
     return chart if points else None
+
+
+def _point(findings: Findings, number: int) -> dict[str, Any]:
+    candidate, (_, rate, coverage) = findings.candidates[number], findings.standings[number]
+    name, on_trunk = plain(candidate.name), number in findings.trunk
+    estimate = _estimate(findings, number) if on_trunk and not rate else None
+    about = "" if estimate is None else f"about {percent(estimate)}, "
+    return {
+        "number": number,
+        "name": name.replace("Candidate ", "#"),
+        "status": candidate.status,
+        "label": f"{name}: {rate or f'{about}ran only {coverage}'}",
+        "trunk": on_trunk,
+        "rate": rate and rate._asdict(),
+        "estimate": estimate,
+    }
+
+
+def _estimate(findings: Findings, number: int) -> float | None:
+    """A partly validated candidate's solve rate, with each gap filled by its nearest ancestor's trials."""
+    nearest: dict[str, Tally] = {}
+    for ancestor in reversed(findings.line_of(number)):
+        by_task = findings.standings[ancestor].tally.by_task
+        nearest |= {task_id: tally for task_id, tally in by_task.items() if tally.graded}
+    rate = Tally(trial for tally in nearest.values() for trial in tally.graded).rate
+    return rate.value if rate and findings.standings[0].rate else None
 
 
 def _allowance(findings: Findings) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from gepa_terminus.usage import Usage
 
 if TYPE_CHECKING:
     from gepa_terminus._comparison import Comparison
+    from gepa_terminus.study._checkpoint import Decision
 
 ALL_ITS_TASKS = "all its tasks"
 _STAND_IN = "openai/stand-in"
@@ -35,6 +36,18 @@ class Entry(NamedTuple):
     trial: Trial
     candidate: int = 0
     stage: Stage = Stage.RUN
+    job: str = ""
+    """The Harbor job or `tb` run that holds it. Empty in a study."""
+
+
+class Judgment(NamedTuple):
+    """A stored decision, with the trials that it rested on."""
+
+    decision: Decision
+    trials: dict[str, tuple[list[int], list[int]]]
+    """By task, the places among the entries of the candidate's trials and of its rival's."""
+    chances: dict[str, float]
+    """The decision's own, by the tasks' names."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,11 @@ class Contender:
     status: str = ""
     reason: str = ""
     reply: str = ""
+    merged_with: int | None = None
+    is_alternative: bool = False
+    """The user wrote it, and no reflection model."""
+    pattern: str = ""
+    """What the failures that it was written for had in common."""
 
 
 class Verdict(NamedTuple):
@@ -92,6 +110,10 @@ class Findings:
     search: SearchState | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    races: dict[int, list[Judgment]] = field(default_factory=dict)
+    """By candidate, why it was accepted or dropped."""
+    losses: dict[int, Judgment] = field(default_factory=dict)
+    """By accepted candidate, why it is not the winner."""
 
     @cached_property
     def total(self) -> Tally:
@@ -106,6 +128,12 @@ class Findings:
             for stage in Stage
             if (numbers := sorted(number for own, number in cells if own is stage))
         }
+
+    @cached_property
+    def cells(self) -> dict[tuple[Stage, int, str], list[int]]:
+        """By stage, candidate and task, the places of the trials among the entries."""
+        keys = [(entry.stage, entry.candidate, entry.trial.task_id) for entry in self.entries]
+        return grouped(range(len(keys)), keys.__getitem__)
 
     @property
     def ranking_stage(self) -> Stage:
@@ -149,14 +177,17 @@ class Findings:
     def several_prompts(self) -> bool:
         return len({tuple(c.components.items()) for c in self.candidates if c.components}) > 1
 
-    @cached_property
-    def trunk(self) -> set[int]:
-        """The leader and its ancestors."""
-        line, number = set(), self.search.leader if self.search else None
-        while number is not None:
-            line.add(number)
-            number = self.candidates[number].parent
+    def line_of(self, number: int) -> list[int]:
+        """This candidate, its parent, and so on back to the seed."""
+        line = [number]
+        while (parent := self.candidates[line[-1]].parent) is not None:
+            line.append(parent)
         return line
+
+    @cached_property
+    def trunk(self) -> list[int]:
+        """The leader and then its ancestors."""
+        return self.line_of(self.search.leader) if self.search else []
 
     @cached_property
     def _uneven(self) -> bool:

@@ -10,9 +10,9 @@ from gepa_terminus._util.hashing import hash_of
 from gepa_terminus._util.text import count
 from gepa_terminus.harnesses._origin import Origin
 from gepa_terminus.harnesses._reading import origin_of, read_run
-from gepa_terminus.report._findings import Contender, Entry, Findings, SearchState, Stage, Verdict
+from gepa_terminus.report._findings import Contender, Entry, Findings, Judgment, SearchState, Stage, Verdict
 from gepa_terminus.report._tally import grouped
-from gepa_terminus.study._checkpoint import SEED, Checkpoint
+from gepa_terminus.study._checkpoint import SEED, Checkpoint, Decision
 from gepa_terminus.study._looks import Looks
 from gepa_terminus.study._rekeying import of_harness
 from gepa_terminus.study._store import Purpose, StoredTrial, StudyReader, name_of_pair, trial_key
@@ -61,6 +61,7 @@ def read_study(folder: Path, title: str) -> Findings:
     for ids, model, comparison in _comparisons(stored, by_model, owed, families, tests.values()):
         baseline, candidate = (numbers.setdefault((it, model), len(numbers)) for it in ids)
         verdicts.append(Verdict(Stage.COMPARISON, baseline, candidate, comparison))
+    races, losses = _judgments(checkpoint, entries) if checkpoint else ({}, {})
     return Findings(
         title,
         entries,
@@ -69,6 +70,8 @@ def read_study(folder: Path, title: str) -> Findings:
         search=_state(checkpoint, entries) if checkpoint else None,
         verdicts=verdicts,
         remarks=remarks,
+        races=races,
+        losses=losses,
     )
 
 
@@ -77,7 +80,45 @@ def _proposed(checkpoint: Checkpoint) -> Iterator[Contender]:
         name, status = ("Seed", "") if number == SEED else (f"Candidate {number}", str(proposal.status))
         if number == checkpoint.leader:
             status = "winner" if checkpoint.ending else "leader"
-        yield Contender(name, proposal.candidate, proposal.parent, status, proposal.reason, proposal.reply)
+        yield Contender(
+            name,
+            proposal.candidate,
+            proposal.parent,
+            status,
+            proposal.reason,
+            proposal.reply,
+            proposal.merged_with,
+            proposal.is_alternative,
+            proposal.pattern,
+        )
+
+
+def _judgments(
+    checkpoint: Checkpoint, entries: list[Entry]
+) -> tuple[dict[int, list[Judgment]], dict[int, Judgment]]:
+    """The decisions of each candidate's races, and those between the winner and the other accepted ones."""
+    train, validation, _ = checkpoint.manifest.sets.values()
+    tasks = train + validation
+    searched = [i for i, entry in enumerate(entries) if entry.stage in (Stage.TRAINING, Stage.VALIDATION)]
+    # Faults come last, since they count only where a candidate is blamed for them.
+    searched.sort(key=lambda i: entries[i].trial.outcome == "ungraded")
+    cells = grouped(
+        searched, lambda i: (entries[i].candidate, entries[i].trial.task_id, entries[i].trial.model_name)
+    )
+
+    def judged(number: int, decision: Decision) -> Judgment:
+        trials: dict[str, tuple[list[int], list[int]]] = {}
+        for place, counts in decision.trials.items():
+            task = tasks[place]
+            sides = trials.setdefault(task.task_id, ([], []))
+            for side, candidate, n_trials in zip(sides, (number, decision.rival), counts, strict=True):
+                side += cells.get((candidate, task.task_id, task.model_name), [])[:n_trials]
+        return Judgment(decision, trials, {tasks[i].task_id: it for i, it in decision.chances.items()})
+
+    proposals = list(enumerate(checkpoint.lineage.proposals))
+    races = {number: [judged(number, it) for it in proposal.decisions] for number, proposal in proposals}
+    lost = [(number, it.against_winner) for number, it in proposals if checkpoint.ending]
+    return races, {number: judged(number, decision) for number, decision in lost if decision}
 
 
 def _on_model(candidate: Contender, model: str) -> Contender:
@@ -214,7 +255,9 @@ def _comparisons(
 
 def read_runs(path: Path, title: str, reward_key: str | None) -> Findings:
     trials = read_run(path, reward_key=reward_key)
-    keys = [_key(origin_of(trial.path or path), trial.model_name) for trial in trials]
+    origins = [origin_of(trial.path or path) for trial in trials]
+    keys = [_key(origin, trial.model_name) for trial, origin in zip(trials, origins, strict=True)]
+    jobs = _job_names({origin.run for origin in origins if origin.run})
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     split = len({origin.run for origin, _ in numbers if origin.run}) > 1
     names = [_name(origin, model, with_folder=split) for origin, model in numbers]
@@ -222,8 +265,17 @@ def read_runs(path: Path, title: str, reward_key: str | None) -> Findings:
         Contender(f"{name} #{number}" if names.count(name) > 1 else name, dict(origin.components))
         for number, (name, (origin, _)) in enumerate(zip(names, numbers, strict=True))
     ]
-    entries = [Entry(trial, numbers[key]) for trial, key in zip(trials, keys, strict=True)]
+    entries = [
+        Entry(trial, numbers[key], job=jobs[origin.run] if origin.run else "")
+        for trial, key, origin in zip(trials, keys, origins, strict=True)
+    ]
     return Findings(title, entries, candidates, remarks=[_NO_MODEL] if split else [])
+
+
+def _job_names(folders: set[Path]) -> dict[Path, str]:
+    """Each folder's name, with its parent's where two are named alike."""
+    uses = Counter(folder.name for folder in folders)
+    return {it: it.name if uses[it.name] == 1 else f"{it.parent.name}/{it.name}" for it in folders}
 
 
 def _key(origin: Origin, model: str) -> tuple[Origin, str]:

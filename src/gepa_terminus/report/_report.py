@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gepa_terminus._util.arguments import require_at_least
 from gepa_terminus._util.text import plain
-from gepa_terminus.report._findings import Contender, Entry, Findings, Verdict
+from gepa_terminus.report._findings import Contender, Entry, Findings, Judgment, Verdict
 from gepa_terminus.report._transcripts import TRANSCRIPT_CHARS
 from gepa_terminus.task import Candidate, as_candidate
 from gepa_terminus.trial import Trial
@@ -121,12 +121,7 @@ def _as_dict(findings: Findings) -> dict[str, Any]:
             {"stage": stage, "candidate": number, "scope": scope} | tally.rates_as_dict() | tally.as_dict()
             for stage, number, tally, scope in findings.scores
         ],
-        "candidates": [
-            {"number": number, **vars(candidate), "score": standing.rate and standing.rate._asdict()}
-            for number, (candidate, standing) in enumerate(
-                zip(findings.candidates, findings.standings, strict=True)
-            )
-        ],
+        "candidates": [_candidate(findings, number) for number in range(len(findings.candidates))],
         "causes": {cause: len(entries) for cause, entries in findings.causes.items()},
         "trials": [_row(entry) for entry in findings.entries],
     }
@@ -144,6 +139,21 @@ def _write_csv(findings: Findings, path: Path) -> None:
 
 def _as_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text
+
+
+def _candidate(findings: Findings, number: int) -> dict[str, Any]:
+    def told(judgment: Judgment) -> dict[str, Any]:
+        trials = {task_id: list(sides) for task_id, sides in judgment.trials.items()}
+        return judgment.decision.model_dump(mode="json") | {"trials": trials, "chances": judgment.chances}
+
+    rate, loss = findings.standings[number].rate, findings.losses.get(number)
+    return {
+        "number": number,
+        **vars(findings.candidates[number]),
+        "score": rate and rate._asdict(),
+        "decisions": [told(race) for race in findings.races.get(number, [])],
+        "against_winner": loss and told(loss),
+    }
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:

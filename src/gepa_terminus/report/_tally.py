@@ -1,6 +1,7 @@
 """What a set of trials adds up to."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -19,6 +20,11 @@ def grouped[Key, Item](items: Iterable[Item], key: Callable[[Item], Key]) -> dic
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
+
+
+def natural(name: str) -> tuple[str, str]:
+    """A key that sorts job5 before job49."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 class Rate(NamedTuple):
@@ -59,7 +65,7 @@ class Tally:
     @cached_property
     def by_task(self) -> dict[str, Tally]:
         groups = grouped(self.trials, lambda trial: trial.task_id)
-        return {task_id: Tally(groups[task_id]) for task_id in sorted(groups)}
+        return {task_id: Tally(groups[task_id]) for task_id in sorted(groups, key=natural)}
 
     @cached_property
     def graded_tasks(self) -> set[str]:

@@ -1,61 +1,72 @@
 """Trials packed for the page, which unpacks one when it is opened."""
 
 import base64
-import json
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import Any
 
-from gepa_terminus._util.text import all_plain, compact, duration, plain
-from gepa_terminus.report._findings import Findings
-from gepa_terminus.trial import Message, Trial
+from pydantic_core import to_json
+
+from gepa_terminus._util.text import all_plain, compact, duration
+from gepa_terminus.reflection._history import notes_on
+from gepa_terminus.report._conversation import Conversation, NumberedTurn
+from gepa_terminus.trial import Trial
 
 TRANSCRIPT_CHARS = 30_000_000
 """Of all of a page's transcripts together: about 15 MB of the file."""
 _MOST_CHARS_OF_A_TRIAL = 2_000_000
-_SHORTEST_MESSAGE = 600
-"""Rather than cut messages to less, whole ones are left out."""
+_MOST_CHARS_OF_A_TASK = 20_000
+_SHORTEST_TURN = 1200
+"""Rather than cut turns to less, whole ones are left out."""
 _MARGIN = 200
 """Redacted and then thrown away on each side of a cut, since half of a key no longer looks like one."""
 
 
-def packed_trials(findings: Findings, chars: int) -> Iterator[tuple[str, bool]]:
-    """Each trial as base64 of deflated JSON, and whether it was cut. What one does not use, the rest may."""
-    weights = [1 if entry.trial.outcome == "solved" else 2 for entry in findings.entries]
-    weight_left = sum(weights)
-    for (trial, candidate, stage), weight in zip(findings.entries, weights, strict=True):
-        share = min(chars * weight // weight_left, _MOST_CHARS_OF_A_TRIAL)
-        transcript = trial.transcript
-        said = _size(transcript.messages)
-        [output] = _shortened([transcript.test_output], max(share // 4, share - said))
-        messages = fitted(transcript.messages, share - len(output))
-        kept, whole = _size(messages) + len(output), said + len(transcript.test_output)
-        cut = whole > max(share, kept)
-        chars, weight_left = max(chars - kept, 0), weight_left - weight
-        facts = [findings.candidates[candidate].name, stage.replace("run", ""), *_facts(trial)]
-        task, reason, instruction, folder, *facts = all_plain(
-            [trial.task_id, trial.reason, trial.instruction, _folder(trial), *filter(None, facts)]
+class Packer:
+    """Shares `chars` among some trials, as each is added in turn. What one does not use, the rest may."""
+
+    def __init__(self, trials: Sequence[Trial], chars: int) -> None:
+        self.packed: list[str] = []
+        """Each trial as base64 of deflated JSON."""
+        self.n_shortened = 0
+        self._chars, self._weight = chars, sum(map(_weight, trials))
+
+    def add(self, trial: Trial, conversation: Conversation) -> None:
+        share = min(self._chars * _weight(trial) // self._weight, _MOST_CHARS_OF_A_TRIAL)
+        said = len(conversation.opening) + sum(turn.size for turn in conversation.turns)
+        whole = said + len(conversation.test_output)
+        [output] = shortened([conversation.test_output], max(share // 4, share - said))
+        opening, turns, size = fitted(conversation, share - len(output))
+        cut = whole > share and (len(turns) < len(conversation.turns) or whole > size + len(output))
+        self.n_shortened += cut
+        self._chars = max(self._chars - size - len(output), 0)
+        self._weight -= _weight(trial)
+        if trial.declared_done and turns and not any(turn["done"] for turn in turns):
+            turns[-1]["done"] = True
+        done = ["the agent said it was done"] * (trial.declared_done or bool(turns and turns[-1]["done"]))
+        folder, flag, *texts = all_plain(
+            [_folder(trial), trial.flag, *(text for it in trial.checks for text in (it.name, it.message))]
         )
-        names, details = (all_plain(getattr(c, part) for c in trial.checks) for part in ("name", "message"))
         content = {
-            "task": task,
-            "outcome": trial.outcome,
-            "reason": reason,
-            "facts": facts,
-            "instruction": instruction,
-            "checks": list(zip((check.passed for check in trial.checks), names, details, strict=True)),
-            "messages": messages,
+            "facts": [*_facts(trial), *done],
+            "instruction": shortened([conversation.task], _MOST_CHARS_OF_A_TASK)[0],
+            "opening": opening,
+            "turns": turns,
+            "length": len(conversation.turns),
+            "checks": list(zip((it.passed for it in trial.checks), texts[::2], texts[1::2], strict=True)),
             "output": output,
+            "flag": flag,
+            "flagTurn": conversation.turn_that_sent(trial.flag) if flag else None,
             "cut": f"Shortened from {whole:,} characters." if cut else "",
             "folder": folder,
         }
-        packed = zlib.compress(json.dumps(content, ensure_ascii=False).encode(), 3)
-        yield base64.b64encode(packed).decode(), cut
+        self.packed.append(base64.b64encode(zlib.compress(to_json(content), 2)).decode())
 
 
-def _size(messages: Sequence[Message]) -> int:
-    return sum(len(message["content"]) for message in messages)
+def _weight(trial: Trial) -> int:
+    return 1 if trial.outcome == "solved" else 2
 
 
 def _facts(trial: Trial) -> Iterator[str]:
@@ -65,8 +76,6 @@ def _facts(trial: Trial) -> Iterator[str]:
     yield "cost unknown" if usage.cost is None else usage.dollars
     if usage.total_input_tokens:
         yield f"{compact(usage.total_input_tokens)} tokens in, {compact(usage.output_tokens)} out"
-    if trial.declared_done and trial.outcome == "failed":
-        yield "the agent said it was done"
 
 
 def _folder(trial: Trial) -> str:
@@ -75,20 +84,44 @@ def _folder(trial: Trial) -> str:
     return "/".join(parts[-3:] if parts[1:] and parts[-2] == trial.task_id else parts[-2:])
 
 
-def fitted(messages: Sequence[Message], chars: int) -> list[Message]:
-    """The longest messages lose their middles. If that is not enough, so does the conversation."""
-    sizes = [min(len(message["content"]), _SHORTEST_MESSAGE) for message in messages]
-    start = end = len(messages)
-    if sum(sizes) > chars:
-        # The end, where a trial is won or lost, gets twice the room of the start.
-        start, end = _fitting(sizes, chars // 3), len(sizes) - _fitting(sizes[::-1], chars * 2 // 3)
-    kept = [*messages[:start], *messages[end:]]
-    roles = {role: plain(role) for role in {message["role"] for message in kept}}
-    texts = _shortened([message["content"] for message in kept], chars)
-    result = [Message(role=roles[m["role"]], content=text) for m, text in zip(kept, texts, strict=True)]
-    if start < end:
-        result.insert(start, Message(role="gap", content=f"Messages left out: {end - start:,}"))
-    return result
+def fitted(conversation: Conversation, chars: int) -> tuple[str, list[dict[str, Any]], int]:
+    """The opening, the turns and their size. The longest texts lose their middles to fit."""
+    kept = _kept(conversation.turns, chars)
+    parsed = [turn.parsed() for turn in kept]
+    texts = [conversation.opening]
+    for turn, (said, calls, _) in zip(kept, parsed, strict=True):
+        texts += [said, *(call["text"] for call in calls), turn.output]
+    texts = shortened(texts, chars)
+    opening = next(clean := iter(texts))
+    turns = [
+        {
+            "number": turn.number,
+            "start": turn.start,
+            "seconds": turn.seconds,
+            "repeat": turn.repeat,
+            "done": done,
+            "said": next(clean),
+            "calls": [
+                {"text": next(clean), "tool": call.get("tool", False), "notes": notes_on(call)}
+                for call in calls
+            ],
+            "failed": any(call.get("exit_status") for call in calls),
+            "output": next(clean),
+        }
+        for turn, (_, calls, done) in zip(kept, parsed, strict=True)
+    ]
+    return opening, turns, sum(map(len, texts))
+
+
+def _kept(turns: list[NumberedTurn], chars: int) -> list[NumberedTurn]:
+    """All the turns if there is room. Otherwise the repeats go first, and then the middle."""
+    for some in (turns, [turn for turn in turns if not turn.repeat]):
+        sizes = [min(turn.size, _SHORTEST_TURN) for turn in some]
+        if sum(sizes) <= chars:
+            return some
+    # The end, where a trial is won or lost, gets twice the room of the start.
+    start, end = _fitting(sizes, chars // 3), len(sizes) - _fitting(sizes[::-1], chars * 2 // 3)
+    return some[:start] + some[end:]
 
 
 def _fitting(sizes: Sequence[int], chars: int) -> int:
@@ -104,7 +137,7 @@ def _fair_limit(sizes: Sequence[int], chars: int) -> int:
     return max(sizes, default=0)
 
 
-def _shortened(texts: Sequence[str], chars: int) -> list[str]:
+def shortened(texts: Sequence[str], chars: int) -> list[str]:
     sizes = [len(text) for text in texts]
     limit = _fair_limit(sizes, max(chars, 0))
     reach = limit // 2 + _MARGIN

@@ -5,6 +5,7 @@
   const chart = JSON.parse(frame.dataset.chart);
   const UNSCORED = -0.1;
   const [x, y, low, high] = ["x", "y", "low", "high"].map((field) => ({ field }));
+  const leads = ({ status }) => status === "winner" || status === "leader";
   let view;
   Bokeh.set_log_level("warn");
 
@@ -27,30 +28,54 @@
     return new ColumnDataSource({ data: Object.fromEntries(columns) });
   }
 
+  // The winner, the seed and the line's dots are named first. A name that would lie on another is left out.
+  function label(plot, points) {
+    const [across, up] = [(frame.clientWidth - 60) / plot.x_range.end, (frame.clientHeight - 50) / 1.25];
+    const rank = (point) => 4 * leads(point) + 2 * !point.number + point.trunk;
+    const named = [];
+    for (const point of points.toSorted((a, b) => rank(b) - rank(a))) {
+      const clashes = (side) => (other) =>
+        Math.abs(other.x - point.x) * across < 30 && Math.abs((other.y - point.y) * up + other.side - side) < 13;
+      const side = [13, -13].find((side) => !named.some(clashes(side)));
+      if (side) named.push({ ...point, side });
+    }
+    const style = { text_font: getComputedStyle(frame).fontFamily, text_font_size: "11px", text_color: colour("ink") };
+    const place = { text_align: "right", text_baseline: "middle", x_offset: -2 };
+    const source = sourceOf(named.map((point) => ({ ...point, down: -point.side })));
+    plot.text(x, y, { field: "name" }, { source, y_offset: { field: "down" }, ...place, ...style });
+  }
+
   function progress(plot) {
-    const points = chart.points.map(({ rate, ...point }) => {
-      const { value, low, high } = rate ?? { value: UNSCORED, low: UNSCORED, high: UNSCORED };
-      return { ...point, scored: Boolean(rate), y: value, low, high };
+    const points = chart.points.map(({ rate, estimate, ...point }) => {
+      const value = rate?.value ?? estimate ?? UNSCORED;
+      const placed = value !== UNSCORED;
+      return { ...point, scored: Boolean(rate), placed, y: value, low: rate?.low ?? value, high: rate?.high ?? value };
     });
-    const leads = ({ status }) => status === "winner" || status === "leader";
-    const trunk = points.filter((point) => point.trunk && point.scored).sort((a, b) => a.number - b.number);
+    const placed = points.filter((point) => point.placed);
+    const trunk = placed.filter((point) => point.trunk).sort((a, b) => a.number - b.number);
     if (trunk.length) plot.line(x, y, { source: sourceOf(trunk), color: colour("accent"), line_width: 2, alpha: 0.5 });
+    if (placed.length) label(plot, placed);
     const kinds = [
       ["Ran every task", "●", "circle", 9, "muted", (point) => point.scored && !leads(point)],
       [points.some(({ status }) => status === "winner") ? "Winner" : "Leader", "◆", "diamond", 19, "accent", (point) => point.scored && leads(point)],
-      ["Dropped", "|", "dash", 11, "faint", (point) => !point.scored && point.status === "dropped"],
-      ["Ran some", "|", "dash", 11, "accent", (point) => !point.scored && point.status !== "dropped"],
+      ["Estimate", "○", "circle", 8, "accent", (point) => point.placed && !point.scored],
+      ["Dropped", "|", "dash", 11, "faint", (point) => !point.placed && point.status === "dropped"],
+      ["Ran some", "|", "dash", 11, "accent", (point) => !point.placed && point.status !== "dropped"],
     ];
     return kinds.flatMap(([name, symbol, marker, size, tone, belongs]) => {
       if (!points.some(belongs)) return [];
       const source = sourceOf(points.filter(belongs));
       source.selected.properties.indices.change.connect(() => {
-        for (const index of source.selected.indices) location.hash = `candidate-${source.data.number[index]}`;
+        for (const index of source.selected.indices.slice(0, 1)) {
+          dispatchEvent(new CustomEvent("go", { detail: `#candidate-${source.data.number[index]}` }));
+          source.selected.indices = []; // So that the same dot can be chosen again.
+        }
       });
       explain(symbol, tone, name);
       plot.segment(x, low, x, high, { source, color: colour("faint"), line_width: 1.5 });
       const angle = marker === "dash" ? Math.PI / 2 : 0;
-      return plot.scatter(x, y, { source, marker, size, angle, color: colour(tone), line_width: 2, nonselection_alpha: 1 });
+      const colours = { line_color: colour(tone), fill_color: colour(symbol === "○" ? "card" : tone) };
+      return plot.scatter(x, y, { source, marker, size, angle, ...colours, line_width: 2, nonselection_alpha: 1 });
     });
   }
 
@@ -72,7 +97,7 @@
       tools: [],
       toolbar_location: null,
       x_range: new Range1d({ start: 0, end: 1.04 * furthest }),
-      y_range: new Range1d({ start: chart.points?.some(({ rate }) => !rate) ? 1.7 * UNSCORED : -0.04, end: 1.06 }),
+      y_range: new Range1d({ start: chart.points?.some(({ rate }) => !rate) ? 1.7 * UNSCORED : -0.04, end: 1.12 }),
       x_axis_label: chart.axis,
       background_fill_color: null,
       border_fill_color: null,
