@@ -56,15 +56,19 @@ class MadeUpAgent:
         chance = 1 / (1 + math.exp(random.Random(task_id).gauss(1.5, 2) - skill))
         [failure] = self._random.choices([*_FAILURES], [*_FAILURES.values()])
         chars = min(self._random.lognormvariate(math.log(MEDIAN_CHARS), 0.7), 10 * MEDIAN_CHARS)
-        messages = []
+        messages, turns = [], []
         for _ in range(int(chars // 4000) + 1):
             reply = {"analysis": self._text(400), "commands": [{"keystrokes": self._text(150)}]}
             messages.append({"role": "user", "content": self._text(self._random.expovariate(1 / 3300))})
             messages.append({"role": "assistant", "content": json.dumps(reply)})
+            turns.append({"calls": [{"text": reply["commands"][0]["keystrokes"]}], "seconds": 10})
+        actions = [turn["calls"][0]["text"] for turn in turns]
         return made_up(
             task_id,
             "passed" if self._random.random() < chance else failure,
-            transcript=Transcript(messages=messages, test_output=self._text(6000)),
+            transcript=Transcript(
+                messages=messages, actions=actions, turns=turns, test_output=self._text(6000)
+            ),
             usage=Usage(input_tokens=chars // 6, cache_read_tokens=chars // 0.15, cost=chars / 280_000),
             seconds=chars / 400,
         )

@@ -21,14 +21,15 @@ def conversation(*turns):
 @given(st.lists(st.integers(0, 9000), min_size=1, max_size=30), st.integers(4000, 60_000))
 def test_a_conversation_keeps_both_ends_and_marks_every_cut(sizes, chars):
     outputs = [f"<{i}".ljust(size, ".") + ">" for i, size in enumerate(sizes)]
-    _, turns, size = fitted(conversation(*((f"step {i}", it) for i, it in enumerate(outputs))), chars)
+    _, turns, size, cut = fitted(conversation(*((f"step {i}", it) for i, it in enumerate(outputs))), chars)
     assert size <= chars + 440 * len(turns)
     assert (turns[0]["number"], turns[-1]["number"]) == (1, len(sizes))
     for turn in turns:
         whole = outputs[turn["number"] - 1]
         assert turn["output"] == whole or ("left out" in turn["output"] and turn["output"].endswith(">"))
     fits = sum(map(len, outputs)) + 10 * len(sizes) + 10 <= chars
-    assert not fits or [turn["output"] for turn in turns] == outputs
+    assert cut == ([turn["output"] for turn in turns] != outputs)
+    assert not (fits and cut)
 
 
 def test_a_cut_leaves_no_half_of_a_key():
@@ -67,7 +68,7 @@ def test_a_wait_or_a_loop_is_a_repeat_but_for_its_first_and_last_turn(commands, 
 
 def test_repeats_are_left_out_before_any_other_turn():
     work = [(f"step {i}", "." * 1000) for i in range(4)]
-    _, turns, _ = fitted(conversation(*work, *[("sleep 9", "." * 1000)] * 100, *work), 12_000)
+    _, turns, *_ = fitted(conversation(*work, *[("sleep 9", "." * 1000)] * 100, *work), 12_000)
     assert [turn["number"] for turn in turns] == [1, 2, 3, 4, 5, 104, 105, 106, 107, 108]
     assert turns[-1]["start"] == 1070
 
@@ -76,7 +77,7 @@ def test_both_harnesses_give_the_task_the_commands_and_the_word_that_it_is_done(
     for run, task_id in (("tb/packaged", "solved"), ("harbor/terminus", "fraction")):
         [trial] = [trial for trial in read_run(RECORDED / run) if trial.task_id == task_id]
         told = Conversation.of(trial)
-        _, turns, _ = fitted(told, 100_000)
+        _, turns, *_ = fitted(told, 100_000)
         assert told.task.strip() == f"Set the flag for {task_id}."
         assert {call["text"] for turn in turns for call in turn["calls"]} == {"touch flag\n"}
         assert turns[-1]["done"]

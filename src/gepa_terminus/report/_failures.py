@@ -80,7 +80,7 @@ def _turn_of(symptom: Symptom, conversation: Conversation) -> int | None:
         return None
     if symptom.name == "repeated-commands" or symptom.evidence.startswith("exit "):
         return conversation.turn_that_sent(symptom.evidence.partition(": ")[2]) or len(conversation.turns)
-    if symptom.name == "long-waits":
+    if symptom.name == "long-waits" and conversation.turns:
         return max(conversation.turns, key=lambda it: sum(call.get("wait", 0) for call in it.calls)).number
     if named := re.match(r"Turn (\d+) took", symptom.evidence):
         return int(named[1])

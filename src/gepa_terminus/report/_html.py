@@ -91,7 +91,7 @@ def _loaded(trials: list[Trial]) -> Iterator[Trial]:
     with ThreadPoolExecutor(1) as reader:
         transcripts = reader.map(lambda trial: trial.transcript, trials, buffersize=8)
         for trial, transcript in zip(trials, transcripts, strict=True):
-            whole = transcript.model_copy(update={"turns": turns_of(transcript)})
+            whole = transcript.model_copy(update={"turns": transcript.turns or turns_of(transcript)})
             yield trial.model_copy(update={"transcript_source": whole})
 
 

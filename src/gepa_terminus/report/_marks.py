@@ -49,10 +49,9 @@ class Marks:
         return Markup("".join(links))
 
     def pair_in(self, cells: Mapping[int, list[int]]) -> int | None:
-        """The trial with which a grid's row opens side by side: the leader's, or the last compared one's."""
+        """The trial with which a grid's row opens side by side. In a search, it is the leader's."""
         search = self._findings.search
-        numbers = [search.leader] if search and search.leader in cells else [] if search else cells
-        places = [place for number in numbers for place in cells[number]]
+        places = cells.get(search.leader, []) if search else [it for own in cells.values() for it in own]
         paired = [(place, other) for place in places if (other := self.index[place]["beside"]) is not None]
         return min(paired, key=self._dullness)[0] if paired else None
 

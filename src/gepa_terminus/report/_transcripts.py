@@ -20,6 +20,7 @@ _MOST_CHARS_OF_A_TRIAL = 2_000_000
 _MOST_CHARS_OF_A_TASK = 20_000
 _SHORTEST_TURN = 1200
 """Rather than cut turns to less, whole ones are left out."""
+_LEFT_OUT = "characters left out …"
 _MARGIN = 200
 """Redacted and then thrown away on each side of a cut, since half of a key no longer looks like one."""
 
@@ -38,8 +39,8 @@ class Packer:
         said = len(conversation.opening) + sum(turn.size for turn in conversation.turns)
         whole = said + len(conversation.test_output)
         [output] = shortened([conversation.test_output], max(share // 4, share - said))
-        opening, turns, size = fitted(conversation, share - len(output))
-        cut = whole > share and (len(turns) < len(conversation.turns) or whole > size + len(output))
+        opening, turns, size, cut = fitted(conversation, share - len(output))
+        cut = whole > share and (cut or _LEFT_OUT in output)
         self.n_shortened += cut
         self._chars = max(self._chars - size - len(output), 0)
         self._weight -= _weight(trial)
@@ -84,8 +85,8 @@ def _folder(trial: Trial) -> str:
     return "/".join(parts[-3:] if parts[1:] and parts[-2] == trial.task_id else parts[-2:])
 
 
-def fitted(conversation: Conversation, chars: int) -> tuple[str, list[dict[str, Any]], int]:
-    """The opening, the turns and their size. The longest texts lose their middles to fit."""
+def fitted(conversation: Conversation, chars: int) -> tuple[str, list[dict[str, Any]], int, bool]:
+    """The opening, the turns, their size and whether any was cut. The longest texts lose their middles."""
     kept = _kept(conversation.turns, chars)
     parsed = [turn.parsed() for turn in kept]
     texts = [conversation.opening]
@@ -110,7 +111,8 @@ def fitted(conversation: Conversation, chars: int) -> tuple[str, list[dict[str, 
         }
         for turn, (_, calls, done) in zip(kept, parsed, strict=True)
     ]
-    return opening, turns, sum(map(len, texts))
+    cut = len(kept) < len(conversation.turns) or any(_LEFT_OUT in text for text in texts)
+    return opening, turns, sum(map(len, texts)), cut
 
 
 def _kept(turns: list[NumberedTurn], chars: int) -> list[NumberedTurn]:
@@ -148,6 +150,6 @@ def shortened(texts: Sequence[str], chars: int) -> list[str]:
     return [
         next(clean)
         if len(parts) == 1
-        else f"{next(clean)[:-_MARGIN]}\n[… {size - limit:,} characters left out …]\n{next(clean)[_MARGIN:]}"
+        else f"{next(clean)[:-_MARGIN]}\n[… {size - limit:,} {_LEFT_OUT}]\n{next(clean)[_MARGIN:]}"
         for parts, size in zip(pieces, sizes, strict=True)
     ]

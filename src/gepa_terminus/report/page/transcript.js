@@ -54,7 +54,9 @@ function tagsOf(turn, trial) {
 function turnOf(turn, trial) {
   const time = turn.start !== null && element("small", "", `at ${clock(turn.start)}, took ${duration(turn.seconds)}`);
   const heading = [link(trial.hashOfTurn(turn.number), `Turn ${turn.number}`), time, ...tagsOf(turn, trial)];
-  const made = block(heading, turn.said && element("p", "", turn.said), ...turn.calls.map(commandOf));
+  // A log whose turns cannot be told apart comes as one long reply.
+  const said = turn.said.split("\n").length > 5 * LINES_SHOWN ? screenOf(turn.said) : element("p", "", turn.said);
+  const made = block(heading, turn.said && said, ...turn.calls.map(commandOf));
   if (turn.output.trim()) made.append(screenOf(turn.output));
   made.className = "turn";
   made.dataset.turn = turn.number;
