@@ -8,7 +8,7 @@ function makeStop(stop) {
 
 function placeStops() {
   for (const table of all(".keys")) {
-    const stop = ['[tabindex="0"]', ".mark"].flatMap((kind) => all(kind, table)).find(isShown);
+    const stop = all('[tabindex="0"]', table).find(isShown) ?? all(".mark", table).find(isShown);
     if (stop) makeStop(stop);
   }
 }
