@@ -13,7 +13,7 @@ from gepa_terminus.trial import ToolCall, Trial, Turn
 _TASK = re.compile(r"^(?:Task Description|Instruction):\n", re.M)
 _AFTER_TASK = re.compile(r"\n\n(?:Current terminal state:|Your response must be a JSON)")
 """These two are what Terminus puts around a task."""
-_SLEEP = re.compile(r"\bsleep [\d.]+")
+_SLEEP = re.compile(r"sleep [\d.]+")
 _LONGEST_CYCLE = 3
 _FEWEST_REPEATS = 4
 _SEARCHED_TURNS = 12
