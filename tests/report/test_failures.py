@@ -6,8 +6,7 @@ from gepa_terminus.report._chart import chart_of
 from gepa_terminus.report._conversation import Conversation
 from gepa_terminus.report._failures import PatternFinder, by_cause
 from gepa_terminus.report._findings import Contender, Entry, Findings, SearchState, Stage
-from gepa_terminus.report._lineage import edits, expense, fixes
-from gepa_terminus.report._tally import Tally
+from gepa_terminus.report._lineage import edits, fixes
 from gepa_terminus.usage import Usage
 from tests.report.studies import transcript
 from tests.support.fake_harness import made_up
@@ -86,15 +85,6 @@ def test_the_charts_line_never_turns_back(crowded):
     ]
     assert len(places) == len(crowded.findings.trunk) > 2
     assert places == sorted(places)
-
-
-def test_cost_and_time_are_compared_on_the_tasks_that_both_sides_know():
-    before = [made_up("a", "passed", cost=2, seconds=100), made_up("b", "passed", cost=9, seconds=20)]
-    after = [made_up("a", "passed", cost=1, seconds=70), made_up("b", "passed", cost=None, seconds=110)]
-    assert dict(expense(Tally(before), Tally([*after, made_up("a", "provider", cost=50)]))) == {
-        "Cost": "$2.00 → $1.00 (-50%)",
-        "Time": "1m 00s → 1m 30s (+50%)",
-    }
 
 
 def test_a_timeout_cites_the_turn_that_took_the_time():

@@ -25,7 +25,7 @@ def test_a_study_from_its_verdict_to_a_transcript(visit, finished):
     page = visit(load_report(study))
     expect(page.locator("main > :first-child h1")).to_have_text("Improved")
     expect(page.locator("figure")).to_contain_text(f"{100 * result.comparison.difference:+.1f} points")
-    expect(page.locator(".expense")).to_contain_text("$0.50 → $0.50")
+    expect(page.locator(".verdict")).to_contain_text("Change for a trial: cost +0%")
     assert page.locator("#prompt pre").first.text_content() == result.best_candidate[PROMPT]
     expect(page.locator(".tree .winner ins")).to_have_text(result.best_candidate[PROMPT].splitlines()[-1])
     assert page.locator(".grid .mark").count() == result.n_trials

@@ -70,7 +70,6 @@ def render(findings: Findings, transcript_chars: int) -> str:
         folded=len(dropped) if len(dropped) > _MOST_DROPPED_SHOWN else 0,
         **_ranking(findings),
         changes=changes,
-        expense=lineage.expense,
         edits=edits,
         fixes=lineage.fixes(edits, citations),
         marks=Marks(findings, citations),

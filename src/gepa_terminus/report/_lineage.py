@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
-from gepa_terminus._util.text import duration
 from gepa_terminus.report._failures import Citation
 from gepa_terminus.report._findings import Findings, Stage
 from gepa_terminus.report._tally import Tally, grouped, natural
 from gepa_terminus.trial import Trial
-from gepa_terminus.usage import dollars
 
 _DEEPEST_INDENT = 4
 
@@ -83,21 +81,6 @@ def fixes(edited: Mapping[int, list[Pair]], citations: Mapping[int, Citation]) -
     for (pattern, number), times in fixed.most_common():
         found[pattern].append(Fix(number, times, tried[pattern, number]))
     return dict(found)
-
-
-def expense(before: Tally, after: Tally) -> Iterator[tuple[str, str]]:
-    """How a graded trial's mean cost and time changed, on the tasks where both sides know them."""
-    measures: list[tuple[str, Callable[[Trial], float | None], Callable[[float], str]]] = [
-        ("Cost", lambda trial: trial.usage.cost, dollars),
-        ("Time", lambda trial: trial.seconds, duration),
-    ]
-    for name, measure, in_words in measures:
-        sides = [_means(side, measure) for side in (before, after)]
-        shared = sides[0].keys() & sides[1].keys()
-        old, new = (fmean([side[task_id] for task_id in shared] or [0]) for side in sides)
-        if old or new:
-            change = f" ({new / old - 1:+.0%})" if old else ""
-            yield name, f"{in_words(old)} → {in_words(new)}{change}"
 
 
 def _means(tally: Tally, measure: Callable[[Trial], float | None]) -> dict[str, float]:
