@@ -9,9 +9,8 @@ from gepa_terminus._util.files import read_json, read_text, seconds_between
 def test_a_large_text_gives_its_end_and_a_large_object_nothing(tmp_path, monkeypatch):
     (tmp_path / "file").write_text('{"a": "long text"}')
     assert read_json(tmp_path, "file") == {"a": "long text"}
-    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 6)
     monkeypatch.setattr(files, "MAX_JSON_BYTES", 6)
-    assert (read_text(tmp_path, "file"), read_json(tmp_path, "file")) == ('text"}', {})
+    assert (read_text(tmp_path, "file", 6), read_json(tmp_path, "file")) == ('text"}', {})
 
 
 @pytest.mark.parametrize("name", ["link", "up/private", "../private", "pipe", ".", "absent", "\0", "x" * 300])
