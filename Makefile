@@ -13,7 +13,7 @@ NO_ENGINE := 69
 
 test: lint
 	@scripts/setup --local || echo "The local model's server is not installed, so its test will skip." >&2
-	@trap : INT; scripts/with-engine $(BIN)/pytest; status=$$?; \
+	@trap : INT; scripts/with-engine $(BIN)/pytest -n 2; status=$$?; \
 	if [ $$status != $(NO_ENGINE) ] || [ "$$REQUIRE_ENGINE" = 1 ]; then exit $$status; fi; \
 	echo "Running only the tests that need no engine." >&2; \
 	$(BIN)/pytest -m "not engine"

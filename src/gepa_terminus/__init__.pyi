@@ -40,8 +40,8 @@ from .reflection._diagnosis import diagnose as diagnose
 from .reflection._patterns import Pattern as Pattern
 from .reflection._patterns import Reading as Reading
 from .search._confirm import confirm as confirm
-from .search._optimization import Result as Result
 from .search._optimize import optimize as optimize
+from .search._result import Result as Result
 from .task import TaskBlueprint as TaskBlueprint
 from .task import TaskInfo as TaskInfo
 from .task import TerminalBenchTask as TerminalBenchTask

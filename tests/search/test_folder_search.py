@@ -11,10 +11,12 @@ from gepa_terminus import (
     StudyError,
     TerminusAdapter,
     compare,
+    confirm,
     optimize,
     read_agent,
     write_agent,
 )
+from gepa_terminus.report import load_report
 from gepa_terminus.task import PROMPT
 from tests.support.fake_harness import FakeHarness, made_up
 from tests.support.studies import TEST, TRAIN, VAL, Listener
@@ -252,3 +254,11 @@ def test_an_alternative_with_files_makes_it_a_folder_whose_long_files_may_still_
     assert result.best_candidate == {PROMPT: "Be careful."} | {
         name: f"{it}Wait.\n" for name, it in long.items()
     }
+
+
+def test_a_study_of_a_folder_can_be_confirmed_and_reported():
+    options = {"study_dir": "study", "alternatives": [{"file:bin/tool": "ls"}], "edit": "bin/*"}
+    result, _ = search(Model(""), seed={}, **options)
+    with TerminusAdapter(harness=FolderHarness(has_tool), study_dir="study") as adapter:
+        assert confirm(adapter, max_metric_calls=20, progress=False).comparison == result.comparison
+    assert load_report("study").as_dict()["verdicts"][0]["verdict"] == "improved"

@@ -41,8 +41,10 @@ class Scope:
                     f"The seed does not hold {passage[:100]!r}, so it cannot be kept. Copy it exactly."
                 )
         # A prompt stays a prompt unless more is asked for, since its user would look for nothing else.
-        has_files = isinstance(seed, AgentFolder) or any(
-            name.startswith(FILE) for it in (seed, *ideas) for name in it
+        has_files = (
+            not seed
+            or isinstance(seed, AgentFolder)
+            or any(name.startswith(FILE) for it in (seed, *ideas) for name in it)
         )
         wanted = can_add and (has_files or self.edit is not None)
         self.addable = [part for part in _PARTS if wanted and self._may_add(part)]

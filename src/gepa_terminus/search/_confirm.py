@@ -9,7 +9,8 @@ from gepa_terminus.errors import StudyError
 from gepa_terminus.evaluation._evaluate import announced
 from gepa_terminus.evaluation._plan import Plan
 from gepa_terminus.scheduler._budget import Budget
-from gepa_terminus.search._optimization import Optimization, Result
+from gepa_terminus.search._optimization import Optimization
+from gepa_terminus.search._result import Result
 from gepa_terminus.study._checkpoint import Checkpoint
 from gepa_terminus.study._store import StudyReader
 

@@ -2,15 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gepa import GEPAResult
-
-from gepa_terminus._comparison import Comparison, likely_detectable
+from gepa_terminus._comparison import likely_detectable
 from gepa_terminus._events import Events, SearchEnded
-from gepa_terminus._folder import AgentFolder
 from gepa_terminus._util.arguments import require_at_least
 from gepa_terminus.adapter import TerminusAdapter
 from gepa_terminus.errors import BudgetError, raise_if_out_of_room
@@ -18,7 +14,6 @@ from gepa_terminus.evaluation._held_out import HeldOutTest
 from gepa_terminus.evaluation._plan import Plan, seconds_per_trial
 from gepa_terminus.evaluation._splits import families_of, require_disjoint
 from gepa_terminus.evaluation._tuned import leave_out, remember, tuned_on
-from gepa_terminus.harnesses._scripts import failure_of_scripts
 from gepa_terminus.reflection._guards import LeakScreen
 from gepa_terminus.reflection._lm import ReflectionLM, Reflector, options_for
 from gepa_terminus.reflection._proposer import Proposer
@@ -30,51 +25,16 @@ from gepa_terminus.search._gepa_strategy import GEPA
 from gepa_terminus.search._minibatches import reflect_on_prior_runs
 from gepa_terminus.search._prior_runs import Paths, take_up
 from gepa_terminus.search._race_strategy import RACE
+from gepa_terminus.search._result import Result
 from gepa_terminus.search._results import Coverage, Results
 from gepa_terminus.search._search import BUDGET_SPENT, NOTHING_TO_LEARN, Search
-from gepa_terminus.study._checkpoint import BEST, SEED, Checkpoint, Checkpointer, Manifest, Proposal
+from gepa_terminus.search._starts import require_spared, require_working
+from gepa_terminus.study._checkpoint import SEED, Checkpoint, Checkpointer, Manifest, Proposal
 from gepa_terminus.study._rekeying import of_harness
 from gepa_terminus.study._store import Purpose
 from gepa_terminus.task import Candidate, CandidateLike, TerminalBenchTask, as_candidate
-from gepa_terminus.trial import Trial, say_flagged
-from gepa_terminus.usage import Spent, Usage
 
 STRATEGIES = {"race": RACE, "gepa": GEPA}
-
-
-@dataclass(frozen=True)
-class Result:
-    """What `optimize` found: the winner, its held-out verdict and the cost. `print` it for a summary."""
-
-    best_candidate: dict[str, str]
-    best_score: float
-    """The winner's mean validation score. It was chosen on those tasks, so only `comparison` shows a gain."""
-    comparison: Comparison | None
-    """The winner against the seed on the held-out tasks. None without a test set."""
-    usage: Usage
-    """Of all trials, and of reflection as far as it reports a cost."""
-    reflection_usage: Usage
-    """Its cost is None where the reflection model reports none."""
-    n_trials: int
-    n_ungraded: int
-    n_proposals: int
-    stop_reason: str
-    flagged: tuple[Trial, ...] = field(repr=False)
-    """The trials whose commands went to the tests, the solution or the reward. Each one's `flag` says how."""
-    gepa_result: GEPAResult = field(repr=False)
-    spent: Spent = field(repr=False)
-    """The part of the cost that is known."""
-
-    def __str__(self) -> str:
-        verdict = f"Held-out verdict, {self.comparison}" if self.comparison else "No test set, so no verdict."
-        uncounted = " Reflection's cost is not counted." if self.reflection_usage.cost is None else ""
-        if self.comparison and self.comparison.trials_to_settle:
-            verdict += " In a study, confirm runs them."
-        return (
-            f"{verdict}\nProposals: {self.n_proposals}. Trials: {self.n_trials}, {self.n_ungraded} ungraded. "
-            f"Cost in all: {self.spent}.{uncounted}\nThe search ended because {self.stop_reason}.\n"
-            f"{say_flagged(self.flagged)}"
-        ).strip()
 
 
 class Optimization:
@@ -126,8 +86,8 @@ class Optimization:
         self._alternatives = scope.alternatives
         for alternative in self._alternatives:
             adapter.check(alternative, train)
-        _require_spared([seed_candidate, *ideas], adapter)
-
+        if adapter.study:
+            require_spared([seed_candidate, *ideas], adapter.study.folder)
         prior = take_up(prior_runs, adapter, seed, train + val)
 
         tuned = self._tuned_on([seed_candidate, *ideas], {task.task_id for task in test})
@@ -147,9 +107,8 @@ class Optimization:
             adapter.study.keep_families(families)
         self._results = Results(self._lineage, train, val, score, prior)
         self._coverage = Coverage(self._results, adapter.n_attempts)
-        needed = 2 * with_retries(
-            self._coverage.validation_size
-        ) + self._strategy.training_trials * adapter.n_attempts * max(len(self._alternatives), 1)
+        racing = self._strategy.training_trials * adapter.n_attempts * max(len(self._alternatives), 1)
+        needed = 2 * with_retries(self._coverage.validation_size) + racing
         self._fewest_trials = needed + with_retries(2 * len(test))
         self._test = HeldOutTest(
             adapter.pool,
@@ -256,7 +215,8 @@ class Optimization:
         events.subscribe(self._checkpointer)
         remember(self._adapter, checkpoint)
         if not budget.trials:
-            self._try_own_scripts()
+            starts = checkpoint.manifest.seed, self._alternatives
+            require_working(self._adapter.harness, *starts, self._results.tasks[0].task_id)
         if self._reflector.name and not checkpoint.ending:
             usage = self._reflector.probe(is_agent=self._reflector.name in self._models)
             budget.charge_reflection(usage, count=0)
@@ -290,15 +250,6 @@ class Optimization:
             spent=totals.spent._replace(known=totals.spent.known + (reflection.cost or 0)),
         )
 
-    def _try_own_scripts(self) -> None:
-        harness, seed = self._adapter.harness, self._checkpoint.manifest.seed
-        for parent, candidate in [({}, seed), *((seed, it) for it in self._alternatives)]:
-            if error := failure_of_scripts(harness, parent, candidate, self._results.tasks[0].task_id):
-                raise ValueError(
-                    f"In a sandbox, {error}\nNo trial was run. start.sh must end with status 0, and each "
-                    "tool must start and end when it is given --help."
-                )
-
     def confirmation(self, budget: Budget) -> tuple[Plan, Callable[[Events], None]]:
         """The plan of spending a further budget on the held-out test, and the function that does so."""
         ending = self._checkpoint.ending
@@ -329,16 +280,3 @@ class Optimization:
         cut_short = search.stop_reason not in (BUDGET_SPENT, NOTHING_TO_LEARN)
         events.emit(SearchEnded(search.leader, search.stop_reason, cut_short, attempts))
         return search
-
-
-def _require_spared(starts: list[CandidateLike], adapter: TerminusAdapter) -> None:
-    for start in starts if adapter.study else ():
-        path = start.path if isinstance(start, AgentFolder) else start
-        if (
-            isinstance(path, Path)
-            and adapter.study
-            and path.expanduser().resolve().is_relative_to(adapter.study.folder / BEST)
-        ):
-            raise ValueError(
-                f"The study would write its winner over {path}. Give a copy, or a new study_dir."
-            )

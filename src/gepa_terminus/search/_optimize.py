@@ -8,8 +8,9 @@ from gepa_terminus.evaluation._evaluate import announced
 from gepa_terminus.evaluation._plan import Plan
 from gepa_terminus.reflection._lm import ReflectionLM
 from gepa_terminus.search._gepa_reporter import stoppers_in
-from gepa_terminus.search._optimization import STRATEGIES, Optimization, Result
+from gepa_terminus.search._optimization import STRATEGIES, Optimization
 from gepa_terminus.search._prior_runs import Paths
+from gepa_terminus.search._result import Result
 from gepa_terminus.task import CandidateLike, TerminalBenchTask
 
 
