@@ -9,9 +9,9 @@ SEED :=
 # The exit status with which scripts/with-engine says that it could provide no engine.
 NO_ENGINE := 69
 
-.PHONY: bench test test-quick lint demo drill setup lock
+.PHONY: bench test test-quick lint docs demo drill setup lock
 
-test: lint
+test: lint docs
 	@scripts/setup --local || echo "The local model's server is not installed, so its test will skip." >&2
 	@trap : INT; scripts/with-engine $(BIN)/pytest -n 2; status=$$?; \
 	if [ $$status != $(NO_ENGINE) ] || [ "$$REQUIRE_ENGINE" = 1 ]; then exit $$status; fi; \
@@ -25,6 +25,10 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# Without --clean, a page would keep the docstrings that it was last built from.
+docs: setup
+	$(BIN)/zensical build --strict --clean
 
 demo: setup
 	$(if $(filter local,$(MODEL)),@scripts/setup --local)

@@ -99,11 +99,11 @@ def test_the_command_imports_public_names_and_plain_helpers_only():
 
 
 def test_every_public_name_has_a_docstring_of_its_own_and_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (ROOT.parents[1] / "docs").glob("*.md"))
+    manual = (ROOT.parents[1] / "docs/api.md").read_text().splitlines()
     for name in gepa_terminus.__all__:
         value = getattr(gepa_terminus, name)
         assert isinstance(value, str) or len(inspect.cleandoc(value.__doc__ or "").split()) > 8, name
-        assert re.search(rf"`(\w+\.)?{name}\b", manual), name
+        assert f"::: gepa_terminus.{name}" in manual, name
 
 
 def test_the_users_process_loads_neither_litellm_nor_a_harness():

@@ -38,16 +38,19 @@ MOST_TASKS = 10_000
 class TerminusAdapter:
     """A pool of trials on one harness. Give it to `optimize`, `compare`, `evaluate` or `gepa.optimize`.
 
+    It is a context manager, and one that is never closed leaves nothing running.
+
     Args:
         n_concurrent: The most trials that run at once, over all candidates, models and threads.
         instruction_prompt_path: The file that each candidate's prompt is written to. It is overwritten.
-        harness: `TerminalBench(...)`, the default, or `Harbor(...)`.
+        harness: `TerminalBench(...)`, the default, `Harbor(...)`, `RecordedRuns(...)` or your own.
         scoring: `"partial"`, `"resolved"`, `"checks"` or a function of a `Trial`.
         n_attempts: Trials for each task. Its score is the mean of those that were graded.
         runs_dir: Where the harness's run folders go.
         study_dir: Where to keep finished trials for reuse. Without it every evaluation runs fresh ones.
         max_retries: How often an ungraded trial is run again.
         prices: Prices by model name, for models that litellm does not know or that cost you something else.
+            They replace litellm's base rates. Its premiums for long contexts and priority still apply.
         record_chars: The size to which a reflective record is cut.
         agent_unchanged: Says that the agent is the one that ran the study's trials, where the study cannot
             check that and has asked, or where the same model has a new address. It is remembered. If the
@@ -149,7 +152,12 @@ class TerminusAdapter:
                 )
 
     def evaluate(self, batch: Batch, candidate: Candidate, capture_traces: bool = False) -> Evaluation:
-        """Run the candidate on each task. Trajectories come back whether or not they are asked for."""
+        """Run the candidate on each task. Trajectories come back whether or not they are asked for.
+
+        A task that the batch repeats is paid for once. Each output has the keys `task_id`, `outcome`,
+        `reason`, `path`, `attempts`, `retries` and `usage`. Each trajectory has `messages`,
+        `instruction_prompt`, `failed_reason`, `success`, `task_id`, `instruction`, `outcome` and `turns`.
+        """
         [evaluation] = self._evaluate([(candidate, batch)], None)
         self._last_scores = {
             task: None if output["outcome"] == "ungraded" else score

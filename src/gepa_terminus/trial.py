@@ -76,7 +76,8 @@ class Transcript(BaseModel):
 class Trial(BaseModel):
     """The result of one attempt at one task.
 
-    A harness gives a `cause`, which decides the outcome. To make one up in a test, an outcome is enough:
+    A harness gives a `cause`, which decides the outcome. `Trial.model_validate_json` reads back what
+    `model_dump_json` wrote, transcript included. To make one up in a test, an outcome is enough:
 
     >>> Trial(task_id="hello-world", outcome="solved").reason
     'The tests passed.'
@@ -89,6 +90,7 @@ class Trial(BaseModel):
     evidence: str = ""
     """The line of output that decided the outcome."""
     reward: float | None = None
+    """1 or 0 on `tb`, and the task's own on Harbor."""
     checks: tuple[Check, ...] = ()
     seconds: float | None = None
     path: Path | None = None

@@ -47,16 +47,17 @@ class FakeHarness:
 
     def run(self, run):
         self.runs.append(run)
+        prompt = run.candidate.get(PROMPT, "")
         for done, task_id in enumerate(run.task_ids):
             if run.cancelled.is_set():
                 return
             slots = min(run.slots, len(run.task_ids) - done)
             with self._lock:
-                self.calls.append((run.candidate[PROMPT], task_id))
+                self.calls.append((prompt, task_id))
                 self._slots += slots
                 self.most_slots = max(self.most_slots, self._slots)
             try:
-                result = self.behave(run.candidate[PROMPT], task_id)
+                result = self.behave(prompt, task_id)
             finally:
                 with self._lock:
                     self._slots -= slots

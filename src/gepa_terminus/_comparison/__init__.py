@@ -56,6 +56,7 @@ class Comparison(BaseModel):
 
     goal: Goal = "solve"
     difference: float = 0
+    """The candidate's solve rate minus the baseline's, from -1 to 1."""
     interval: tuple[float, float] = (0, 0)
     """It allows for ungraded trials that may hide a result."""
     confidence: float = 1 - 2 * LEVEL
@@ -65,7 +66,10 @@ class Comparison(BaseModel):
     detectable: float = 0
     """The smallest true difference that a sample like this would show four times in five."""
     cost: Change | None = None
-    """None where trials are free, too few, or of unknown cost. So is `time`."""
+    """None where trials are free, too few, or of unknown cost. So is `time`.
+
+    Each has the `relative` change in a trial's mean, its `interval` and its own `verdict`.
+    """
     time: Change | None = None
     likely_gain: float = 0
     """The difference, drawn towards zero by as much as it is noisy."""
@@ -81,6 +85,10 @@ class Comparison(BaseModel):
     left_out: tuple[str, ...] = ()
     """Tasks with no graded trial on one side or both."""
     baseline: Side = Side()
+    """Each side has its `solve_rate`, `trials`, `ungraded`, `flagged` and `usage`.
+
+    Where `usage.cost` is None, `known_cost` is that of all but `trials_of_unknown_cost`.
+    """
     candidate: Side = Side()
 
     @classmethod

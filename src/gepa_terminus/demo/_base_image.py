@@ -8,6 +8,7 @@ from gepa_terminus.errors import HarnessError
 from gepa_terminus.harnesses.docker._engine import require_engine
 
 BASE_IMAGE = "gepa-terminus-base:1"
+"""Debian with bash, tmux and pytest, for tasks of your own. `ensure_base_image` builds it."""
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 
 logger = logging.getLogger(__name__)

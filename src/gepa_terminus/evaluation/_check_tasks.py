@@ -66,7 +66,8 @@ def check_tasks(
     A task is sound if its own solution always passes, and an agent that does nothing never does.
 
     Args:
-        harness: `TerminalBench(...)` or `Harbor(...)`. Its agent is not used.
+        harness: `TerminalBench(...)` or `Harbor(...)`. Its environment and time limits apply, and its
+            agent is not used. Of the `agent` section of Harbor's `trial_config`, only time limits apply.
         task_ids: Left out, every task of the dataset.
         n_attempts: Trials of each of the two agents on each task. One cannot show a changing verdict.
         n_concurrent: The most tasks that are checked at once.

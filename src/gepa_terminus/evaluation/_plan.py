@@ -43,7 +43,7 @@ class Plan(BaseModel):
     cost: float | None
     """The dollars for those trials, without reflection. None where the model has no price."""
     hours: float | None
-    """The time for those that are still to run."""
+    """The time for those that are still to run, with every slot busy."""
     detectable: float | None
     """The smallest gain in solve rate that the test shows four times in five. None with no test."""
     n_concurrent: int

@@ -19,6 +19,8 @@ def read_run(path: str | PathLike[str], *, reward_key: str | None = None) -> lis
     """Read a `tb` run, a Harbor job, one trial, or any folder that holds some.
 
     Folders may have been renamed, nested or thinned out, and a trial that was copied counts once.
+    A `tb` run's list is found under any name like `*results*.json`, or any at all if you give the file.
+    A result that is half written or contradicts itself gives an ungraded trial.
     No Docker is needed, and nothing is written.
     `reward_key` names the reward that counts, where Harbor trials have several and none is called `reward`.
     """

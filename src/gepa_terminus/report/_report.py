@@ -81,7 +81,8 @@ class Report:
 def load_report(path: str | PathLike[str], *, reward_key: str | None = None) -> Report:
     """A report of a study, even a running one, or of a `tb` run, a Harbor job, a trial or a folder of them.
 
-    Nothing is locked or written. `reward_key` is as for `read_run`.
+    Nothing is locked or written. `reward_key` is as for `read_run`. A folder with exactly one study
+    directly inside it is read as that study.
     """
     from gepa_terminus.report._reading import read_runs
     from gepa_terminus.study._store import FILE_NAME

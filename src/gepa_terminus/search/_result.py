@@ -29,6 +29,7 @@ class Result:
     flagged: tuple[Trial, ...] = field(repr=False)
     """The trials whose commands went to the tests, the solution or the reward. Each one's `flag` says how."""
     gepa_result: GEPAResult = field(repr=False)
+    """gepa's record of the accepted candidates. In its means, a task never run gets the lowest score."""
     spent: Spent = field(repr=False)
     """The part of the cost that is known."""
 

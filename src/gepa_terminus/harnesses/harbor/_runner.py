@@ -73,7 +73,7 @@ class Harbor(Runner):
         reward_key: Which reward counts, where a task gives several and none is called `reward`.
         registry: The URL or path of a registry.json to use instead of Harbor's.
         stall_seconds: How long a trial may go beyond its task's time limits, building images or hanging,
-            before it is ended.
+            before it is ended. A task with no time limit for the agent is never ended.
     """
 
     launcher = Launcher(preload=CHILD)

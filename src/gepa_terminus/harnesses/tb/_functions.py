@@ -26,8 +26,8 @@ def run_agent_tb(
 ) -> int:
     """Run each task once, into runs/<run_id>, and return the exit status of `tb run`.
 
-    `dataset_name` may be a local folder. Nothing is retried. A fault that would hit every trial raises
-    `HarnessError`.
+    `dataset_name` may be a local folder. `run_id` follows the rules for task ids, and must be new. Nothing
+    is retried. A fault that would hit every trial raises `HarnessError`.
     """
     require_runnable([run_id], "run id")
     local = Path(dataset_name).expanduser().is_dir()
