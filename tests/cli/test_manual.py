@@ -45,7 +45,7 @@ def newcomer(harness, teacher, monkeypatch):
     monkeypatch.setattr(gepa_terminus, "Harbor", lambda *_, **__: harness, raising=False)
     monkeypatch.setattr("gepa_terminus.adapter.TerminalBench", lambda: harness)
     monkeypatch.setattr(gepa_terminus, "ensure_base_image", lambda: None, raising=False)
-    monkeypatch.setattr(gepa.lm.LM, "__call__", lambda self, request: "```\nTake care.\n```")
+    monkeypatch.setattr(gepa.lm, "LM", lambda name: lambda request: "```\nTake care.\n```")
     Path("data").rename("my-tasks")
     Path("examples").symlink_to(ROOT / "examples")
     shutil.copy(RECORDED / "instruction_prompt.txt", "old.txt")
@@ -87,7 +87,7 @@ def follow(newcomer, cli):
     return run
 
 
-CHECKED_BELOW = {"docs/tutorial.md", "docs/how-to/cheaper.md", "docs/how-to/own-agent.md"}
+CHECKED_BELOW = {"docs/tutorial.md", "docs/library.md", "docs/how-to/cheaper.md", "docs/how-to/own-agent.md"}
 
 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - CHECKED_BELOW))
@@ -99,6 +99,11 @@ def test_the_tutorial_reaches_a_verdict_and_its_report(follow):
     _, printed = follow("docs/tutorial.md")
     assert "improved" in printed and Path("report.html").exists()
     assert Path("studies/first/best_prompt.txt").read_text().strip() == "Take care."
+
+
+def test_plain_gepa_finds_the_better_prompt(follow):
+    names, _ = follow("docs/library.md")
+    assert names["result"].best_candidate == {"instruction_prompt": "Take care."}
 
 
 def test_the_search_for_a_cheaper_agent_finds_one_that_solves_the_same_tasks(follow, harness):
