@@ -13,10 +13,11 @@ NO_ENGINE := 69
 
 test: lint docs
 	@scripts/setup --local || echo "The local model's server is not installed, so its test will skip." >&2
-	@trap : INT; scripts/with-engine $(BIN)/pytest -n 2; status=$$?; \
+	$(BIN)/pytest -n auto -m "not engine"
+	@# One at a time, since a timeout on a crowded machine is rightly no score.
+	@trap : INT; scripts/with-engine $(BIN)/pytest -m engine; status=$$?; \
 	if [ $$status != $(NO_ENGINE) ] || [ "$$REQUIRE_ENGINE" = 1 ]; then exit $$status; fi; \
-	echo "Running only the tests that need no engine." >&2; \
-	$(BIN)/pytest -m "not engine"
+	echo "The tests that need an engine were not run." >&2
 
 test-quick: setup
 	$(BIN)/pytest -n auto -m "not engine"

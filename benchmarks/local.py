@@ -60,7 +60,7 @@ def searches(folder: Path, names: list[str]) -> None:
         "folder": {"start": folder / "seed", "alternatives": [TEMPLATES / "snapshot", TEMPLATES / "lessons"]},
     }
     for name in names or starts:
-        result = run_local_demo(folder / name, seed=3, **starts[name])
+        result = run_local_demo(folder / name, seed=0, **starts[name])
         print(f"{name}: {result}\n{result.best_candidate}", flush=True)
 
 

@@ -11,7 +11,7 @@ from gepa_terminus import Harness, Run, TaskBlueprint, TaskInfo, Transcript, Tri
 IN_CONTAINER = """\
 mkdir -p /app && cd /app && bash -ec "$1" || exit 125
 timeout "$4" bash -c "$2" </dev/null
-echo "$3" >/tmp/test_task.py && pytest -q --tb=line --no-summary /tmp/test_task.py"""
+echo "$3" >/tmp/test_task.py && pytest -q --tb=line -rN /tmp/test_task.py"""
 CAUSES = {0: "passed", 1: "wrong_answer", 125: "sandbox"}
 
 

@@ -103,7 +103,7 @@ def _disk(check: str, folder: Path, cure: str) -> Finding:
 def _harbor() -> Finding:
     if importlib.util.find_spec("harbor"):
         return Finding("Harbor", "ok", "installed")
-    cure = "Only its datasets need it: pip install 'gepa-terminus[harbor]'"
+    cure = "Only its datasets need it. In a clone, run: pip install '.[harbor]'"
     return Finding("Harbor", "skipped", "not installed", cure)
 
 

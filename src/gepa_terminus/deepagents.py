@@ -9,7 +9,7 @@ try:
     from deepagents.backends.sandbox import BaseSandbox
 except ModuleNotFoundError as missing:
     raise ImportError(
-        "deepagents is not installed. Run: pip install 'gepa-terminus[deepagents]'"
+        "deepagents is not installed. In a clone, run: pip install '.[deepagents]'"
     ) from missing
 from langchain_core.exceptions import ContextOverflowError as LangChainOverflowError
 from langchain_core.language_models import BaseChatModel

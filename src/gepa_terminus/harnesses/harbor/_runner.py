@@ -128,7 +128,7 @@ class Harbor(Runner):
 
     def _warm_up(self) -> None:
         if not importlib.util.find_spec("harbor"):
-            raise HarnessError("Harbor is not installed. Run: pip install 'gepa-terminus[harbor]'")
+            raise HarnessError("Harbor is not installed. In a clone, run: pip install '.[harbor]'")
         self.launcher.warm_up()
 
     def _query(self, function: str, args: list[str], trouble: str) -> dict[str, Any]:
