@@ -129,7 +129,7 @@ def test_options_may_name_a_key_but_not_hold_one_or_override_ours():
 
 def test_a_missing_extra_is_reported_with_the_cure(dataset, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(HarnessError, match=r"gepa-terminus\[harbor\]"):
+    with pytest.raises(HarnessError, match=r"pip install .\.\[harbor\]"):
         Harbor(dataset).check(SEED, ["flag"])
 
 
