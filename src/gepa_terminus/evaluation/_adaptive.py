@@ -199,7 +199,7 @@ class AdaptiveTest:
         for job in jobs:
             job.fresh = True
         self._open += jobs
-        group.jobs_to_come = 2 * self._pairs_left
+        group.jobs_to_come = int(max(min(2 * self._pairs_left, self._budget.left - len(jobs)), 0))
         self._pool.submit(group, ([job] for job in jobs))
 
     def _take_in(self) -> None:
