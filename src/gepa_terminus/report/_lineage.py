@@ -1,14 +1,13 @@
 """A search's candidates as a tree, and what each edit changed: tasks, failure patterns, cost and time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
 from gepa_terminus.report._failures import Citation
 from gepa_terminus.report._findings import Findings, Stage
-from gepa_terminus.report._tally import Tally, grouped, natural
-from gepa_terminus.trial import Trial
+from gepa_terminus.report._tally import grouped, natural
 
 _DEEPEST_INDENT = 4
 
@@ -81,9 +80,3 @@ def fixes(edited: Mapping[int, list[Pair]], citations: Mapping[int, Citation]) -
     for (pattern, number), times in fixed.most_common():
         found[pattern].append(Fix(number, times, tried[pattern, number]))
     return dict(found)
-
-
-def _means(tally: Tally, measure: Callable[[Trial], float | None]) -> dict[str, float]:
-    known = ((trial.task_id, value) for trial in tally.graded if (value := measure(trial)) is not None)
-    by_task = grouped(known, lambda pair: pair[0])
-    return {task_id: fmean(value for _, value in pairs) for task_id, pairs in by_task.items()}

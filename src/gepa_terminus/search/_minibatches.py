@@ -110,9 +110,11 @@ class Minibatches:
 
 def reflect_on_prior_runs(search: Search) -> None:
     """Make a new search's first proposal from earlier runs' failures, before any trial is paid for."""
-    minibatches = Minibatches(search.results, search.coverage, np.random.default_rng(0))
     is_new = len(search.lineage.proposals) == 1 and not search.budget.trials
-    if is_new and search.spare > 0 and (failures := minibatches.failures(SEED)):
+    if not (is_new and search.spare > 0):
+        return
+    minibatches = Minibatches(search.results, search.coverage, np.random.default_rng(0))
+    if failures := minibatches.failures(SEED):
         alike, pattern = minibatches.take(SEED, failures)
         search.reflections.start(SEED, alike, pattern=pattern)
         while search.wait():
